@@ -1,0 +1,1 @@
+"""Teach vision-language models matrix reasoning, and measure honestly what they learned."""

@@ -1,0 +1,1 @@
+"""Source readers, splits, reasoning sources and the prepared folder."""

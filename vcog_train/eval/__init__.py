@@ -1,0 +1,1 @@
+"""Responders, predictions and metrics."""

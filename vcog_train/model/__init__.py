@@ -1,0 +1,1 @@
+"""Loading, model families, the feature cache, decoding and export."""

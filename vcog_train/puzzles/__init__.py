@@ -1,0 +1,1 @@
+"""The puzzle record and the one image loader."""

@@ -1,0 +1,39 @@
+"""The puzzle record that every stage passes on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from vcog_train.puzzles.images import Picture
+
+
+@dataclass(frozen=True)
+class Reasoning:
+    """Reasoning that holds under any order of the options.
+
+    It is rendered as `opening`, one line `<letter>: <verdict>` per option in the order shown, then `closing`.
+    Any part may refer to option i (counted from 0 in the puzzle's own order) as `[[i]]`, which becomes its letter.
+    """
+
+    opening: str
+    verdicts: tuple[str, ...]  # one per option in the puzzle's own order, or none at all
+    closing: str = ""
+
+
+@dataclass(frozen=True)
+class Puzzle:
+    id: str
+    benchmark: str  # mars, raven or generated
+    template: str  # unique across benchmarks
+    matrix: Picture
+    options: tuple[Picture, ...]
+    key: int  # index into options
+    level: int | None = None
+    layout: str | None = None  # for RAVEN, the configuration
+    distractors: str | None = None
+    descriptions: tuple[str, ...] | None = None  # one per option
+    reasoning: Reasoning | None = None
+    scenes: dict[str, Any] | None = None  # a symbolic.scenes.Symbols as JSON, where the true scenes are known
+
+    @property
+    def pictures(self) -> tuple[Picture, ...]:
+        return (self.matrix, *self.options)

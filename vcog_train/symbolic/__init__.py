@@ -1,0 +1,1 @@
+"""Puzzles as symbols: generated, drawn, perceived, solved and explained."""

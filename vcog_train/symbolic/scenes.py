@@ -1,0 +1,103 @@
+"""What a puzzle shows, as symbols. The generator makes these and the solver reads them from pixels."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+# Attributes whose three values are the same in every puzzle. Colours and shapes are chosen per puzzle.
+FIXED_VALUES = {
+    "size": ("small", "medium", "large"),
+    "ray": ("top", "lower right", "lower left"),
+    "row": ("top", "middle", "bottom"),
+    "column": ("left", "centre", "right"),
+}
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One element's part in a layout."""
+
+    name: str
+    attributes: tuple[str, ...]
+
+
+_LOOKS = ("colour", "shape")
+_ON_RAY = (*_LOOKS, "ray")
+_ON_GRID = (*_LOOKS, "row", "column")
+
+# The nine MaRs-IB layouts, under MaRs-IB's names.
+LAYOUTS: dict[str, tuple[Slot, ...]] = {
+    "single": (Slot("only", (*_LOOKS, "size")),),
+    "double": (Slot("upper", _LOOKS), Slot("lower", _LOOKS)),
+    "triple": (Slot("top", _LOOKS), Slot("left", _LOOKS), Slot("right", _LOOKS)),
+    "clockwork3_single": (Slot("only", _ON_RAY),),
+    "flower_single": (Slot("centre", _LOOKS), Slot("outer", _ON_RAY)),
+    "flower_double": (
+        Slot("first centre", _LOOKS),
+        Slot("first outer", _ON_RAY),
+        Slot("second centre", _LOOKS),
+        Slot("second outer", _ON_RAY),
+    ),
+    "grid_single": (Slot("only", _ON_GRID),),
+    "grid_double": (Slot("first", _ON_GRID), Slot("second", _ON_GRID)),
+    "grid_triple": (Slot("first", _ON_GRID), Slot("second", _ON_GRID), Slot("third", _ON_GRID)),
+}
+
+Element = dict[str, str]  # attribute -> the name of its value, for each attribute of the element's slot
+Scene = tuple[Element, ...]  # one element per slot of the layout, in the layout's order
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How one attribute of one element runs over the matrix. Both steps are 0 for a constant attribute."""
+
+    slot: int
+    attribute: str
+    values: tuple[str, ...]  # three, starting with the top left cell's; a constant attribute needs only the first
+    column_step: int
+    row_step: int
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.column_step or self.row_step)
+
+    def value(self, row: int, column: int) -> str:
+        return self.values[(self.column_step * column + self.row_step * row) % 3]
+
+
+def scene_at(layout: str, rules: tuple[Rule, ...], row: int, column: int) -> Scene:
+    """The scene that the rules put in a cell. There is one rule for each attribute of each slot."""
+    return tuple(
+        {rule.attribute: rule.value(row, column) for rule in rules if rule.slot == slot}
+        for slot in range(len(LAYOUTS[layout]))
+    )
+
+
+@dataclass(frozen=True)
+class Symbols:
+    """A whole puzzle as symbols."""
+
+    layout: str
+    rules: tuple[Rule, ...]
+    options: tuple[Scene, ...]
+
+    @property
+    def cells(self) -> tuple[Scene, ...]:
+        """The eight cells that are shown, row by row."""
+        return tuple(scene_at(self.layout, self.rules, *divmod(cell, 3)) for cell in range(8))
+
+    @property
+    def missing(self) -> Scene:
+        return scene_at(self.layout, self.rules, 2, 2)
+
+    @property
+    def fitting(self) -> list[int]:
+        missing = self.missing
+        return [index for index, option in enumerate(self.options) if option == missing]
+
+    def to_json(self) -> dict[str, Any]:
+        return {**asdict(self), "cells": self.cells}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Symbols":
+        rules = tuple(Rule(**{**rule, "values": tuple(rule["values"])}) for rule in data["rules"])
+        return cls(data["layout"], rules, tuple(tuple(option) for option in data["options"]))

@@ -1,0 +1,1 @@
+"""Packing and supervised fine-tuning."""
