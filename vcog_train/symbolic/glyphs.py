@@ -1,0 +1,127 @@
+"""Which glyphs each slot of a layout may take, and how large they are drawn there.
+
+Lengths are in pixels of a 128 px cell, before the place's own scale.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+
+from vcog_train.symbolic.scenes import LAYOUTS
+from vcog_train.symbolic.shapes import GLYPHS
+
+__all__ = ["GLYPHS", "Kit", "Mark", "kit", "mars_kits", "pools"]
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A glyph at a size, and how far it sits from the middle of its place."""
+
+    glyph: str
+    radius: float
+    x: float = 0
+    y: float = 0
+
+
+Pool = tuple[Mark, ...]
+Kit = tuple[Pool, ...]  # one pool per slot of a layout
+
+
+def _marks(radius: float, *names: str, x: float = 0, y: float = 0) -> Pool:
+    return tuple(Mark(name, radius, x, y) for name in names)
+
+
+def _everything(radius: float, special: Iterable[Mark]) -> Pool:
+    return tuple(({name: Mark(name, radius) for name in GLYPHS} | {mark.glyph: mark for mark in special}).values())
+
+
+_BITES = ("single bite", "double bite", "triple bite")
+_WREATHS = ("ring wreath", "diamond wreath", "sunburst")
+
+# Layouts whose elements never meet take every glyph.
+_ALONE = _everything(
+    46,
+    (
+        *_marks(56, *_WREATHS),
+        *_marks(47.5, *_BITES),
+        *_marks(41, "triangle", "wedge", "badge"),
+        *_marks(38, "circle", "box"),
+        Mark("square", 29.4),
+    ),
+)
+
+_DOTS = _marks(16.6, "colon", "twin dots", "four dots")
+_ARCS = _marks(18, "ring", "opening arc", "closing arc")
+_LINES = _marks(11.5, "dash", "post", "plus")
+_FLOWER_FRAMES = (Mark("cloud", 16), Mark("hollow badge", 17.3))
+_DASHES = _marks(17.7, "four dashes", "four posts", "four crosses")
+_ARROWS = _marks(16.2, "rising arrows", "falling arrows", "four arrows")
+_PETALS = _marks(18.4, "upright petals", "flat petals", "four petals")
+_STROKES = _marks(20.1, "backslash", "arc", "snake")
+_MOONS = _marks(8.1, "circle", "waxing moon", "waning moon")
+_GRID_FRAMES = (Mark("ring", 12.3), Mark("box", 9.5), Mark("cloud", 11.8))
+
+
+def _solids(radius: float) -> Pool:
+    return (
+        Mark("circle", 0.8 * radius),
+        Mark("square", 0.7 * radius),
+        Mark("cross", 0.9 * radius),
+        Mark("heart", 0.9 * radius),
+        *_marks(radius, "triangle", "wedge", "star", "diamond"),
+    )
+
+
+# Elements that can share a place are drawn as a core, a frame around it and corners outside the frame.
+_PETAL_CORES = (*_solids(8.5), *_marks(8, *_BITES))
+_PETAL_FRAMES = (*_ARCS, *_FLOWER_FRAMES, *_DOTS, Mark("box", 13))
+_FLOWER = (*_solids(13), *_marks(12, *_BITES), *_PETAL_FRAMES, *_LINES, *_marks(17, *_WREATHS))
+_FRAMES = (*_marks(13, "ring", "cloud", "opening arc", "closing arc"), Mark("box", 10.5), Mark("hollow diamond", 16))
+_CORES = (*_solids(7.2), *_marks(6.5, "waxing moon", "waning moon"))
+_CORNERS = (*_marks(19, "four dashes", "four posts", "four crosses"), *_marks(19, *(mark.glyph for mark in _ARROWS)))
+_ON_GRID = _everything(15, (*_DASHES, *_ARROWS, *_PETALS, *_STROKES, *_marks(18, *_WREATHS), *_solids(15)))
+
+
+@cache
+def kit(layout: str) -> Kit:
+    """The marks that generated puzzles are drawn with. Any choice from its pools is legible."""
+    kits = {
+        "flower_single": (_FLOWER, _FLOWER),
+        "flower_double": (_PETAL_CORES, _PETAL_CORES, _PETAL_FRAMES, _PETAL_FRAMES),
+        "grid_single": (_ON_GRID,),
+        "grid_double": (_FRAMES + _CORNERS, _CORES),
+        "grid_triple": (_FRAMES, _CORNERS, _CORES),
+    }
+    return kits.get(layout, (_ALONE,) * len(LAYOUTS[layout]))
+
+
+@cache
+def pools(layout: str) -> tuple[tuple[str, ...], ...]:
+    """The names that each slot may take. Slots whose elements can share a place have no name in common."""
+    return tuple(tuple(mark.glyph for mark in pool) for pool in kit(layout))
+
+
+_MARS_FLOWERS = (
+    (_DOTS, _LINES),
+    ((Mark("circle", 5.4), Mark("cross", 4.75), Mark("wedge", 6.6, y=-0.3)), (Mark("ring", 16), *_FLOWER_FRAMES)),
+    (_ARCS, _marks(9.6, *_BITES)),
+)
+_MARS_GRIDS = (
+    (
+        _STROKES,
+        (Mark("chevron", 6.2, -13.1, 12.9), Mark("cross", 8.1, -11.25, 11.15), Mark("asterisk", 8.2, -11.25, 10.8)),
+        (Mark("circle", 6.05, 13, -13), Mark("square", 6.2, 13, -13), Mark("caret", 6.2, 13.1, -13.1)),
+    ),
+    (_GRID_FRAMES, _DASHES, (Mark("circle", 6.1), Mark("cross", 5.3), Mark("square", 5.2))),
+    (_PETALS, _MOONS, _ARROWS),
+)
+
+
+def mars_kits(layout: str) -> tuple[Kit, ...]:
+    """MaRs-IB's three shape sets, for the layouts in which it sizes or pairs glyphs otherwise than `kit` does."""
+    count = len(LAYOUTS[layout])
+    if layout.startswith("flower"):
+        return tuple((first, first, second, second)[:count] for first, second in _MARS_FLOWERS)
+    if layout.startswith("grid"):
+        return tuple(shapes[1:2] if count == 1 else shapes[:count] for shapes in _MARS_GRIDS)
+    return ()
