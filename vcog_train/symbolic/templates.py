@@ -1,0 +1,118 @@
+"""Templates: their names, their levels, and which split each template or matrix belongs to."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import permutations, product
+from random import Random
+
+from vcog_train.symbolic.scenes import LAYOUTS, Rule
+
+Feature = tuple[int, str]  # a slot, and one of its attributes
+
+LEVELS = (1, 2, 3, 4, 5)
+MAX_VARYING = 6  # as in MaRs
+# MaRs' dimensionality less the number of features that vary. This gives the score of 79 of its 80 templates.
+_LEVEL_OFFSETS = {"single": -1, "triple": 1, "grid_double": 1, "grid_triple": 2}
+
+# Along which lines a feature keeps its value, by (column step, row step). Doubling both steps only renames values.
+_PATTERNS = {
+    (0, 0): "constant",
+    (0, 1): "rows",
+    (0, 2): "rows",
+    (1, 0): "columns",
+    (2, 0): "columns",
+    (1, 2): "diagonals",
+    (2, 1): "diagonals",
+    (1, 1): "antidiagonals",
+    (2, 2): "antidiagonals",
+}
+_STEPS = tuple(steps for steps in _PATTERNS if steps != (0, 0))
+_WEIGHTS = {steps: index // 2 for index, steps in enumerate(_STEPS)}  # 0 to 3, equal for equal patterns
+_ORDINALS = ("first", "second", "third")
+
+
+def pattern(rule: Rule) -> str:
+    return _PATTERNS[rule.column_step % 3, rule.row_step % 3]
+
+
+def level(layout: str, varying: int) -> int:
+    """The level of a template in which this many features vary."""
+    return min(max(varying + _LEVEL_OFFSETS.get(layout, 0), LEVELS[0]), LEVELS[-1])
+
+
+@cache
+def slot_orders(layout: str) -> tuple[tuple[int, ...], ...]:
+    """Every order in which the elements can be listed, the layout's own first. Only numbered slots change places."""
+    roles = [[word for word in slot.name.split() if word not in _ORDINALS] for slot in LAYOUTS[layout]]
+    return tuple(order for order in permutations(range(len(roles))) if [roles[slot] for slot in order] == roles)
+
+
+def template_name(layout: str, rules: Iterable[Rule]) -> str:
+    """For instance `double/upper-colour=rows,lower-shape=diagonals`, whatever the values and the slots' numbering."""
+    return _name(layout, {(rule.slot, rule.attribute): pattern(rule) for rule in rules if rule.varies})
+
+
+def _name(layout: str, patterns: dict[Feature, str]) -> str:
+    slots = LAYOUTS[layout]
+    prefixes = [slot.name.replace(" ", "-") + "-" if len(slots) > 1 else "" for slot in slots]
+    names = (
+        ",".join(
+            f"{prefix}{attribute}={patterns[slot, attribute]}"
+            for prefix, slot in zip(prefixes, order, strict=True)
+            for attribute in slots[slot].attributes
+            if (slot, attribute) in patterns
+        )
+        for order in slot_orders(layout)
+    )
+    return f"{layout}/{min(names)}"
+
+
+def choose_rules(
+    rng: Random, layout: str, values: dict[Feature, list[str]], split: str | None, hold_out_templates: bool
+) -> tuple[Rule, ...]:
+    """Rules that put each feature's first value in the missing cell. A feature with three values varies.
+
+    Only the steps depend on the split (`None` allows all), and each split has some for any values. So no space is too
+    small to divide, nothing is retried, and a split favours no key. The division does not depend on the seed.
+    """
+    varying = [feature for feature in values if len(values[feature]) > 1]
+    steps = {feature: rng.choice(_STEPS) for feature in varying}
+    rules = {feature: _rule(feature, values[feature], steps.get(feature, (0, 0))) for feature in values}
+    if split is None:
+        return tuple(rules.values())
+
+    if hold_out_templates:
+        # The sum of weights ignores the numbering of slots, and two features reach each of its seven residues.
+        open_features, parts = varying[:2], 4 if len(varying) == 1 else 7
+        offset = _hash(_name(layout, dict.fromkeys(varying, ""))) + sum(_WEIGHTS[steps[each]] for each in varying[2:])
+        shares = {
+            choice: (offset + sum(_WEIGHTS[each] for each in choice)) % parts
+            for choice in product(_STEPS, repeat=len(open_features))
+        }
+    else:
+        # The eight steps of one feature give eight different matrices that agree in everything that is hashed.
+        open_features = varying[:1]
+        rest = {**rules, varying[0]: _rule(varying[0], values[varying[0]], _STEPS[0])}
+        offset = _hash(repr((layout, [_table(rule) for rule in rest.values()])))
+        shares = {(each,): (offset + index) % len(_STEPS) for index, each in enumerate(_STEPS)}
+
+    owners = {0: "test", 1: "validation"}
+    choice = rng.choice([choice for choice, share in shares.items() if owners.get(share, "train") == split])
+    for feature, chosen in zip(open_features, choice, strict=True):
+        rules[feature] = _rule(feature, values[feature], chosen)
+    return tuple(rules.values())
+
+
+def _rule(feature: Feature, values: Sequence[str], steps: tuple[int, int]) -> Rule:
+    ring = (values[0], *sorted(values[1:]))  # sorted, so that a matrix has one spelling
+    last = 2 * sum(steps)
+    return Rule(*feature, tuple(ring[(index - last) % 3] for index in range(len(ring))), *steps)
+
+
+def _table(rule: Rule) -> list[str]:
+    return [rule.value(*divmod(cell, 3)) for cell in range(9)]
+
+
+def _hash(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
