@@ -20,15 +20,17 @@ class Place:
     turn: float = 0
 
 
-_SCALES = {"small": 0.328, "medium": 0.656, "large": 1.0}
+_SCALES = {"tiny": 0.1, "small": 0.328, "medium": 0.656, "large": 1.0}
 _FIXED = {
     "double": (Place(12.5, -25.5, 0.4), Place(-12.5, 25.5, 0.4)),
     "triple": (Place(0.2, -21.25, 1 / 3), Place(-21.25, 21.25, 1 / 3), Place(21.25, 21.25, 1 / 3)),
 }
-_CLOCK = (Place(0, -25.5, 0.4), Place(25.5, 25.5, 0.4), Place(-25.5, 25.5, 0.4))
+_CLOCK = {"top": (0, -25.5), "lower right": (25.5, 25.5), "bottom": (0, 25.5), "lower left": (-25.5, 25.5)}
+_PETAL_ANGLES = {"top": 0, "lower right": 120, "bottom": 180, "lower left": 240}
 _PETAL_REACH = 39
+_PETAL_MIDDLE = 0.27
 _GRID_STEP = 41.5
-_GRID_MIDDLE = -0.45
+_GRID_MIDDLE = -0.5
 
 
 def place(layout: str, slot: int, element: Mapping[str, str]) -> Place:
@@ -39,12 +41,12 @@ def place(layout: str, slot: int, element: Mapping[str, str]) -> Place:
         x, y = (FIXED_VALUES[axis].index(element[axis]) - 1 for axis in ("column", "row"))
         return Place(_GRID_MIDDLE + _GRID_STEP * x, _GRID_MIDDLE + _GRID_STEP * y)
     if "ray" in element:
-        ray = FIXED_VALUES["ray"].index(element["ray"])
         if layout == "clockwork3_single":
-            return _CLOCK[ray]
+            return Place(*_CLOCK[element["ray"]], 0.4)
         # A flower's outer glyphs turn with their ray, as petals do.
-        angle = math.radians(120 * ray)
-        return Place(_PETAL_REACH * math.sin(angle), -_PETAL_REACH * math.cos(angle), turn=120 * ray)
+        turn = _PETAL_ANGLES[element["ray"]]
+        sin, cos = math.sin(math.radians(turn)), math.cos(math.radians(turn))
+        return Place(_PETAL_MIDDLE + _PETAL_REACH * sin, _PETAL_MIDDLE - _PETAL_REACH * cos, turn=turn)
     return _FIXED[layout][slot] if layout in _FIXED else Place()
 
 
@@ -54,7 +56,8 @@ def in_pixels(glyph: Glyph, size: int) -> Glyph:
 
 
 def outline(mark: Mark, where: Place) -> Glyph:
-    return moved(moved(GLYPHS[mark.glyph], mark.x, mark.y, mark.radius), where.x, where.y, where.scale, where.turn)
+    sized = moved(mark.drawing or GLYPHS[mark.glyph], mark.x, mark.y, mark.radius)
+    return moved(sized, where.x, where.y, where.scale, where.turn)
 
 
 def guides(layout: str) -> tuple[tuple[Glyph, int], ...]:
@@ -65,5 +68,6 @@ def guides(layout: str) -> tuple[tuple[Glyph, int], ...]:
         return ((around(rectangle(0.6, 16, y=40), 3), 225),)
     if layout.startswith("grid"):
         inner = around(rectangle(0.4, 61.5, x=21.4), 4)
-        return ((moved(inner, -0.45, -0.45), 238), (moved(hollow(rectangle(62.1, 62.1), 0.98), -0.45, -0.45), 225))
+        frame = hollow(rectangle(62.1, 62.1), 0.98)
+        return tuple((moved(lines, _GRID_MIDDLE, _GRID_MIDDLE), grey) for lines, grey in ((inner, 238), (frame, 225)))
     return ()

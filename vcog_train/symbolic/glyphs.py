@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
+from vcog_train.symbolic.outlines import Glyph, disc, hollow, regular
 from vcog_train.symbolic.scenes import LAYOUTS
-from vcog_train.symbolic.shapes import GLYPHS
+from vcog_train.symbolic.shapes import GLYPHS, cloud
 
 __all__ = ["GLYPHS", "Kit", "Mark", "kit", "mars_kits", "pools"]
 
@@ -21,6 +22,8 @@ class Mark:
     radius: float
     x: float = 0
     y: float = 0
+    drawing: Glyph | None = None  # where its proportions differ from those in `GLYPHS`
+    spare: bool = False  # shown by MaRs-IB's distractors only, never by a matrix
 
 
 Pool = tuple[Mark, ...]
@@ -31,35 +34,38 @@ def _marks(radius: float, *names: str, x: float = 0, y: float = 0) -> Pool:
     return tuple(Mark(name, radius, x, y) for name in names)
 
 
-def _everything(radius: float, special: Iterable[Mark]) -> Pool:
-    return tuple(({name: Mark(name, radius) for name in GLYPHS} | {mark.glyph: mark for mark in special}).values())
+def _everything(radius: float, special: Iterable[Mark], without: str = "") -> Pool:
+    marks = {name: Mark(name, radius) for name in GLYPHS} | {mark.glyph: mark for mark in special}
+    return tuple(mark for name, mark in marks.items() if name != without)
 
 
 _BITES = ("single bite", "double bite", "triple bite")
 _WREATHS = ("ring wreath", "diamond wreath", "sunburst")
 
-# Layouts whose elements never meet take every glyph.
+# Layouts whose elements never meet take every glyph, except that a large dot would pass for a small circle.
 _ALONE = _everything(
     46,
     (
         *_marks(56, *_WREATHS),
         *_marks(47.5, *_BITES),
-        *_marks(41, "triangle", "wedge", "badge"),
+        Mark("triangle", 40.7, y=1),
+        Mark("wedge", 40.7, y=-1),
+        Mark("badge", 40),
         *_marks(38, "circle", "box"),
         Mark("square", 29.4),
     ),
+    without="dot",
 )
 
 _DOTS = _marks(16.6, "colon", "twin dots", "four dots")
-_ARCS = _marks(18, "ring", "opening arc", "closing arc")
+_ARCS = (Mark("ring", 17.7, drawing=hollow(disc(), 0.835)), *_marks(17.7, "opening arc", "closing arc"))
 _LINES = _marks(11.5, "dash", "post", "plus")
-_FLOWER_FRAMES = (Mark("cloud", 16), Mark("hollow badge", 17.3))
+_FLOWER_FRAMES = (Mark("cloud", 16.2, drawing=cloud(0.14)), Mark("hollow badge", 17.3))
 _DASHES = _marks(17.7, "four dashes", "four posts", "four crosses")
-_ARROWS = _marks(16.2, "rising arrows", "falling arrows", "four arrows")
+_ARROWS = _marks(16.1, "rising arrows", "falling arrows", "four arrows")
 _PETALS = _marks(18.4, "upright petals", "flat petals", "four petals")
 _STROKES = _marks(20.1, "backslash", "arc", "snake")
-_MOONS = _marks(8.1, "circle", "waxing moon", "waning moon")
-_GRID_FRAMES = (Mark("ring", 12.3), Mark("box", 9.5), Mark("cloud", 11.8))
+_MOONS = _marks(8, "circle", "waxing moon", "waning moon")
 
 
 def _solids(radius: float) -> Pool:
@@ -101,19 +107,40 @@ def pools(layout: str) -> tuple[tuple[str, ...], ...]:
     return tuple(tuple(mark.glyph for mark in pool) for pool in kit(layout))
 
 
+def _spare(name: str, radius: float, x: float = 0, y: float = 0, drawing: Glyph | None = None) -> Mark:
+    return Mark(name, radius, x, y, drawing, spare=True)
+
+
 _MARS_FLOWERS = (
-    (_DOTS, _LINES),
-    ((Mark("circle", 5.4), Mark("cross", 4.75), Mark("wedge", 6.6, y=-0.3)), (Mark("ring", 16), *_FLOWER_FRAMES)),
-    (_ARCS, _marks(9.6, *_BITES)),
+    ((*_DOTS, _spare("dot", 13.3)), _LINES),
+    (
+        (Mark("circle", 5.4, y=0.2), Mark("cross", 4.7), Mark("wedge", 6.5, -0.15, -0.3), _spare("square", 4.4)),
+        (Mark("ring", 15.8), *_FLOWER_FRAMES),
+    ),
+    ((*_ARCS, _spare("dotted ring", 13.6)), _marks(9.4, *_BITES)),
 )
 _MARS_GRIDS = (
     (
         _STROKES,
-        (Mark("chevron", 6.2, -13.1, 12.9), Mark("cross", 8.1, -11.25, 11.15), Mark("asterisk", 8.2, -11.25, 10.8)),
-        (Mark("circle", 6.05, 13, -13), Mark("square", 6.2, 13, -13), Mark("caret", 6.2, 13.1, -13.1)),
+        (
+            Mark("chevron", 6.1, -13.1, 12.85),
+            Mark("cross", 8, -11.25, 11.2),
+            Mark("asterisk", 8.1, -11.25, 10.8),
+            _spare("diamond", 7.9, -11.25, 11.1, regular(4)),
+        ),
+        (
+            Mark("circle", 6, 13, -13),
+            Mark("square", 6.05, 13.1, -13.1),
+            Mark("caret", 6.1, 13.15, -13.15),
+            _spare("bar", 8, 11.3, -11.1),
+        ),
     ),
-    (_GRID_FRAMES, _DASHES, (Mark("circle", 6.1), Mark("cross", 5.3), Mark("square", 5.2))),
-    (_PETALS, _MOONS, _ARROWS),
+    (
+        (Mark("ring", 11.9, drawing=hollow(disc(), 0.78)), Mark("box", 9.5), Mark("cloud", 11.8)),
+        (*_DASHES, _spare("four squares", 15.5)),
+        (Mark("circle", 6.05), Mark("cross", 5.35), Mark("square", 5.15), _spare("wedge", 7.2, y=-0.2)),
+    ),
+    (_PETALS, (*_MOONS, _spare("dot", 14.8)), (*_ARROWS, _spare("dot", 15))),
 )
 
 

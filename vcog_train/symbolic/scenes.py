@@ -10,6 +10,8 @@ FIXED_VALUES = {
     "row": ("top", "middle", "bottom"),
     "column": ("left", "centre", "right"),
 }
+# A fourth value that no matrix shows. MaRs-IB gives it to a distractor where the matrix has too few to choose from.
+SPARE_VALUES = {"size": "tiny", "ray": "bottom"}
 
 
 @dataclass(frozen=True)

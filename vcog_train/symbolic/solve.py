@@ -1,0 +1,66 @@
+"""Solves a MaRs-style puzzle from its pixels alone, or says why it will not."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from PIL import Image
+
+from vcog_train.symbolic.cells import Unreadable
+from vcog_train.symbolic.infer import infer_rules
+from vcog_train.symbolic.perceive import Reading, read_matrix, read_options, scenes
+from vcog_train.symbolic.scenes import Symbols
+
+VERSION = 1  # raise it with any change that can alter a solution, glyphs and colour names included: caches key on it
+
+
+@dataclass(frozen=True)
+class Solution:
+    choice: int | None  # an index into the options; None if the solver abstains
+    symbols: Symbols | None  # present whenever the puzzle was read, even if not exactly one option fits
+    reason: str = ""  # why it abstained
+
+
+@dataclass(frozen=True, order=True)
+class _Pixels:
+    """An image that is hashed and ordered by its content."""
+
+    content: tuple[tuple[int, int], bytes]
+    image: Image.Image = field(compare=False)
+
+    @classmethod
+    def of(cls, image: Image.Image) -> "_Pixels":
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        if image.mode != "RGB":
+            image = image.convert("RGB")
+        return cls((image.size, image.tobytes()), image)
+
+
+@lru_cache(maxsize=2)  # MaRs-IB shows each matrix with two sets of options
+def _read_matrix(matrix: _Pixels) -> Reading:
+    return read_matrix(matrix.image)
+
+
+def _symbols(matrix: Image.Image, options: Sequence[Image.Image]) -> Symbols:
+    if not options:
+        raise Unreadable("there are no options")
+    reading = _read_matrix(_Pixels.of(matrix))
+    # Reading the options in an order of their own keeps even rounding independent of the order they came in.
+    pixels = [_Pixels.of(option) for option in options]
+    order = sorted(range(len(options)), key=pixels.__getitem__)
+    found = scenes(reading, read_options([pixels[index].image for index in order], reading))
+    layout = reading.bank.layout
+    shown = tuple(found[8 + order.index(index)] for index in range(len(options)))
+    return Symbols(layout, infer_rules(layout, found[:8]), shown)
+
+
+def solve(matrix: Image.Image, options: Sequence[Image.Image]) -> Solution:
+    try:
+        symbols = _symbols(matrix, options)
+    except Unreadable as problem:
+        return Solution(None, None, str(problem))
+    fitting = symbols.fitting
+    if len(fitting) != 1:
+        return Solution(None, symbols, f"{len(fitting)} options fit the rules, not one")
+    return Solution(fitting[0], symbols)
