@@ -1,12 +1,34 @@
 """The recipe schema and its loader."""
 
-from typing import Literal
+import difflib
+from collections.abc import Iterator, Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+
+from vcog_train.errors import UserError
+from vcog_train.files import read_text
+
+Precision = Literal["auto", "bf16", "fp32"]
+MAX_RECIPE_CHARACTERS = 100_000
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+        """Lists may be typed as `[1,2]`, `1,2` or `1`, and paths may start with `~`."""
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        if tuple in map(get_origin, (annotation, *get_args(annotation))) and isinstance(value, str | int):
+            return [word.strip(" '\"") for word in str(value).strip("[] ").split(",") if word.strip()]
+        return str(Path(value).expanduser()) if isinstance(value, str) and value.startswith("~/") else value
 
 
 class Generator(Section):
@@ -17,7 +39,7 @@ class Generator(Section):
     test_count: int = Field(0, ge=0, le=1_000_000)  # for `test`, and again for `ood` if anything is held out for it
     seed: int = Field(0, ge=0)
     levels: tuple[int, ...] = (1, 2, 3, 4, 5)
-    options: Literal[4, 8] = 4
+    options: Annotated[Literal[4, 8], BeforeValidator(int)] = 4
     distractors: Literal["balanced", "md", "pd"] = "balanced"
     layouts: tuple[str, ...] | None = None
     attributes: tuple[str, ...] | None = None  # those that may vary, in the matrix or among the options
@@ -28,3 +50,171 @@ class Generator(Section):
     hold_out_templates: bool = True  # train, validation and test share no template
     held_out_layouts: tuple[str, ...] = ()  # these and the next appear only in the `ood` split
     held_out_glyphs: tuple[str, ...] = ()
+
+
+class Api(Section):
+    """How `openai:NAME` and `anthropic:NAME` are reached. Keys come from the environment only."""
+
+    base_url: str | None = None
+    concurrency: int = Field(8, ge=1, le=256)
+    retries: int = Field(6, ge=0, le=20)
+    timeout: float = Field(300, gt=0)
+
+
+class Teacher(Api):
+    model: str | None = None
+    attempts: int = Field(3, ge=1, le=20)
+    max_new_tokens: int = Field(4096, ge=1)
+
+
+class Data(Section):
+    source: str = Field("hf:vcog/vcog-bench", min_length=1)
+    split: Literal["templates", "paper", "none"] = "templates"
+    split_seed: int = Field(0, ge=0)
+    reasoning: Literal["solver", "descriptions", "teacher", "file", "none"] = "solver"
+    think: bool = True  # false keeps the puzzles that have reasoning, and trains on their answers alone
+    annotations: str | None = None
+    limit: int | None = Field(None, ge=1)
+    generator: Generator = Generator()
+    teacher: Teacher = Teacher()
+
+    @property
+    def thinks(self) -> bool:
+        return self.think and self.reasoning != "none"
+
+
+class Lora(Section):
+    rank: int = Field(32, ge=1, le=1024)
+    alpha: float = Field(32, gt=0)
+    dropout: float = Field(0, ge=0, lt=1)
+    targets: tuple[Literal["language", "vision", "merger"], ...] = Field(("language",), min_length=1)
+
+    @property
+    def tunes_vision(self) -> bool:
+        return set(self.targets) != {"language"}
+
+
+class Train(Section):
+    epochs: int = Field(3, ge=1)
+    max_steps: int | None = Field(None, ge=1)  # takes the place of epochs
+    batch_size: int = Field(16, ge=1)  # puzzles per update, over all ranks
+    learning_rate: float = Field(3e-4, gt=0)
+    vision_learning_rate: float | None = Field(None, gt=0)
+    schedule: Literal["cosine", "linear", "constant", "late_decay"] = "cosine"
+    warmup: float = Field(0.05, ge=0, lt=1)
+    beta2: float = Field(0.999, gt=0, lt=1)
+    weight_decay: float = Field(0, ge=0)
+    max_grad_norm: float = Field(1, ge=0)
+    save_every: int | None = Field(None, ge=1)  # updates; by default once an epoch, and at least every 200
+    precision: Precision = "auto"
+    quantize: Literal["none", "4bit"] = "none"
+    max_length: int = Field(4096, ge=1, le=32_768)
+    pack_tokens: int | None = Field(None, ge=1)  # by default, from the memory at hand
+    activation_checkpointing: bool | Literal["auto"] = "auto"
+    feature_cache: bool = True
+    wandb: bool = False
+    wandb_project: str = "vcog-train"
+
+
+class Eval(Section):
+    split: Literal["test", "validation", "train", "all"] = "test"
+    max_new_tokens: int = Field(1024, ge=1, le=131_072)
+    batch_size: int | None = Field(None, ge=1)  # by default, from the memory at hand
+    precision: Precision = "auto"
+    likelihood: bool | Literal["auto"] = "auto"
+    checkpoints: Literal["final", "all"] = "final"
+
+
+class Recipe(Section):
+    model: str = Field("Qwen/Qwen2-VL-7B-Instruct", min_length=1)
+    base: str | None = None  # where an adapter's base model is, if not where the adapter says
+    image_size: int | None = Field(None, ge=28, le=4096)
+    seed: int = Field(0, ge=0, lt=2**32)
+    output: str | None = Field(None, min_length=1)
+    data: Data = Data()
+    lora: Lora = Lora()
+    train: Train = Train()
+    eval: Eval = Eval()
+    api: Api = Api()
+
+
+Settings = TypeVar("Settings", bound=Section)
+
+
+def load_recipe(name: str, overrides: Mapping[str, Any]) -> Recipe:
+    return validate(Recipe, read_yaml(name, "recipe"), overrides)
+
+
+def validate(schema: type[Settings], values: Mapping[str, Any], overrides: Mapping[str, Any]) -> Settings:
+    """Settings from nested values and dotted overrides. The schema, not YAML's guesses, types what a user typed."""
+    flat = dict(flatten(values)) | {key: None if value == "null" else value for key, value in overrides.items()}
+    known = list(_keys(schema))
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        if key not in known:
+            if value is None and key not in overrides and any(other.startswith(f"{key}.") for other in known):
+                continue  # a section whose lines are all commented out
+            raise UserError(f"unknown setting '{key}'. {_suggestion(key, known)}")
+        *sections, last = key.split(".")
+        target = nested
+        for section in sections:
+            target = target.setdefault(section, {})
+        target[last] = value
+    try:
+        return schema.model_validate(nested)
+    except ValidationError as error:
+        problems = error.errors()
+        key = next((key for key in flat if f"{'.'.join(map(str, problems[0]['loc']))}.".startswith(f"{key}.")), None)
+        if key is None:
+            raise UserError(f"{'.'.join(map(str, problems[0]['loc']))}= is required") from None
+        raise UserError(f"{key}={flat[key]} is not valid: {problems[0]['msg']}") from None
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def bundled(kind: str) -> dict[str, Path]:
+    """The recipes or studies that ship with the package, by name."""
+    folder = Path(str(files("vcog_train.recipes"))) / ("studies" if kind == "study" else "")
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def read_yaml(name: str, kind: str, beside: Path = Path(), chain: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """A bundled or user's YAML file, merged over the file that it `extends`."""
+    known = bundled(kind)
+    path = known.get(name) or (beside / Path(name).expanduser()).resolve()
+    if not path.is_file():
+        raise UserError(f"{kind} '{name}' is neither a file nor one of: {', '.join(known)}")
+    if path in chain:
+        raise UserError(f"{path} extends itself")
+    text = read_text(path)
+    if len(text) > MAX_RECIPE_CHARACTERS:
+        raise UserError(f"{path} is longer than {MAX_RECIPE_CHARACTERS:,} characters, the limit for a {kind}")
+    try:
+        if not isinstance(yaml.safe_load(text), dict):
+            raise UserError(f"{path} must hold `key: value` lines")
+        own = OmegaConf.create(text)
+        parent = own.pop("extends", None)  # type: ignore[call-arg,arg-type]
+        base = read_yaml(str(parent), kind, path.parent, (*chain, path)) if parent else {}
+        return OmegaConf.to_container(OmegaConf.merge(base, own), resolve=not chain)  # type: ignore[return-value]
+    except (yaml.YAMLError, OmegaConfBaseException) as error:
+        raise UserError(f"{path} is not a valid {kind}: {' '.join(str(error).split())}") from None
+
+
+def _keys(schema: type[BaseModel], prefix: str = "") -> Iterator[str]:
+    for name, field in schema.model_fields.items():
+        if isinstance(field.default, Section):
+            yield from _keys(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name
+
+
+def _suggestion(key: str, known: list[str]) -> str:
+    related = [other for other in known if other.endswith(f".{key}") or other.startswith(f"{key}.")]
+    close = related or difflib.get_close_matches(key, known, n=1, cutoff=0.7)
+    return f"Did you mean {' or '.join(close[:3])}?" if close else f"The settings are: {', '.join(known)}"

@@ -53,7 +53,8 @@ def png_bytes(image: Image.Image) -> bytes:
 
 
 def pixel_digest(image: Image.Image) -> str:
-    return hashlib.sha256(repr(image.size).encode() + image.tobytes()).hexdigest()[:32]
+    """Names the pixels. It starts with the size, so that tokens can be counted without decoding the image."""
+    return f"{image.width}x{image.height}-{hashlib.sha256(image.tobytes()).hexdigest()[:32]}"
 
 
 @dataclass(frozen=True)
@@ -62,14 +63,16 @@ class Picture:
 
     name: str  # for messages and for matching annotations; never shown to a model
     load: Callable[[], Image.Image] = field(repr=False)
+    path: Path | None = None  # the file that holds it, if any
+    known_digest: str | None = None
 
     @classmethod
     def from_file(cls, path: Path) -> "Picture":
-        return cls(path.name, partial(load_image, path))
+        return cls(path.name, partial(load_image, path), path)
 
     @classmethod
-    def from_bytes(cls, name: str, data: bytes) -> "Picture":
-        return cls(name, partial(load_image, data, name))
+    def from_bytes(cls, name: str, data: bytes, digest: str | None = None) -> "Picture":
+        return cls(name, partial(load_image, data, name), known_digest=digest)
 
     @classmethod
     def from_image(cls, name: str, image: Image.Image) -> "Picture":
@@ -77,4 +80,9 @@ class Picture:
 
     @cached_property
     def digest(self) -> str:
-        return pixel_digest(self.load())
+        return self.known_digest or pixel_digest(self.load())
+
+    @property
+    def size(self) -> tuple[int, int]:
+        width, height = self.digest.partition("-")[0].split("x")
+        return int(width), int(height)

@@ -3,7 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from vcog_train.errors import UserError
 from vcog_train.puzzles.images import Picture
+
+LETTERS = "ABCDEFGHIJKLMNOP"
+MAX_OPTIONS = len(LETTERS)
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,7 @@ class Reasoning:
 @dataclass(frozen=True)
 class Puzzle:
     id: str
-    benchmark: str  # mars, raven or generated
+    benchmark: str  # mars, raven, generated or custom
     template: str  # unique across benchmarks
     matrix: Picture
     options: tuple[Picture, ...]
@@ -33,6 +37,10 @@ class Puzzle:
     descriptions: tuple[str, ...] | None = None  # one per option
     reasoning: Reasoning | None = None
     scenes: dict[str, Any] | None = None  # a symbolic.scenes.Symbols as JSON, where the true scenes are known
+
+    def __post_init__(self) -> None:
+        if not 2 <= len(self.options) <= MAX_OPTIONS:
+            raise UserError(f"puzzle {self.id} has {len(self.options)} options: it needs from 2 to {MAX_OPTIONS}")
 
     @property
     def pictures(self) -> tuple[Picture, ...]:

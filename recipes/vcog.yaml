@@ -1,0 +1,16 @@
+# The paper's method: LoRA on the language model, with <think>/<answer> targets.
+# The paper gives no hyperparameters. These are common practice and were not tuned on this task.
+model: Qwen/Qwen2-VL-7B-Instruct
+seed: 0
+data:
+  source: hf:vcog/vcog-bench
+  split: templates
+  reasoning: solver
+lora:
+  rank: 32
+  alpha: 32
+  targets: [language]
+train:
+  epochs: 3
+  batch_size: 16
+  learning_rate: 3.0e-4

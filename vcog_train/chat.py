@@ -1,0 +1,138 @@
+"""The prompt, and the one writer and parser of `<think>`/`<answer>` replies."""
+
+import random
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from vcog_train.puzzles.images import Picture
+from vcog_train.puzzles.puzzle import LETTERS, Puzzle
+
+Message = dict[str, Any]
+
+ANSWER_END = "</answer>"
+TAG = re.compile(r"</?(?:think|answer)>", re.IGNORECASE)
+OPTION_REFERENCE = re.compile(r"\[\[(\d+)\]\]")
+
+_THINK = re.compile(r"<think>(.*?)(?:</think>|\Z)", re.IGNORECASE | re.DOTALL)
+_ANSWER = re.compile(r"<answer>([^<]*)</answer>", re.IGNORECASE)
+_LETTER = re.compile(r"(?:option\s+)?\(?([a-z])[).]?", re.IGNORECASE | re.ASCII)
+
+# The order of the images is also given in words, because some servers move all images ahead of the text.
+TASK = (
+    "You solve matrix reasoning puzzles. The first image is a 3x3 matrix whose last cell is missing. "
+    "Each later image is one option, in the order A, B, C and so on. Exactly one option completes the matrix."
+)
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """All the words that a model is given. A run stores its own, so that it is always asked as it was trained."""
+
+    system: str
+    matrix_label: str = "Matrix:"
+    option_label: str = "\n{letter}:"
+    question: str = "\nWhich option fits?"
+    think: bool = True
+
+
+THINK = Prompt(
+    f"{TASK} State the task, describe the elements, find the rules and test each option. "
+    "Reply as <think>your reasoning</think><answer>the option's letter</answer>."
+)
+DIRECT = Prompt(f"{TASK} Reply only with <answer>the option's letter</answer>.", think=False)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A puzzle with one order of its options."""
+
+    puzzle: Puzzle
+    order: tuple[int, ...]  # order[i] is the puzzle's option that is shown at the i-th letter
+
+    @classmethod
+    def shuffled(cls, puzzle: Puzzle, seed: int, epoch: int = 0) -> "Sample":
+        order = list(range(len(puzzle.options)))
+        random.Random(f"options/{seed}/{epoch}/{puzzle.id}").shuffle(order)
+        return cls(puzzle, tuple(order))
+
+    @property
+    def letters(self) -> str:
+        return LETTERS[: len(self.order)]
+
+    @property
+    def answer(self) -> str:
+        return self.letter_of(self.puzzle.key)
+
+    @property
+    def pictures(self) -> tuple[Picture, ...]:
+        return (self.puzzle.matrix, *(self.puzzle.options[option] for option in self.order))
+
+    def letter_of(self, option: int) -> str:
+        return LETTERS[self.order.index(option)]
+
+
+@dataclass(frozen=True)
+class Chat:
+    """What a model is sent: messages whose image parts are blank, and the pictures that fill them, in order."""
+
+    messages: list[Message]
+    pictures: tuple[Picture, ...]
+
+
+def text_part(text: str) -> dict[str, str]:
+    return {"type": "text", "text": text}
+
+
+def text_message(role: str, text: str) -> Message:
+    return {"role": role, "content": [text_part(text)]}
+
+
+def prompt_messages(prompt: Prompt, letters: str) -> list[Message]:
+    content = [text_part(prompt.matrix_label), {"type": "image"}]
+    for letter in letters:
+        content += [text_part(prompt.option_label.format(letter=letter)), {"type": "image"}]
+    return [text_message("system", prompt.system), {"role": "user", "content": [*content, text_part(prompt.question)]}]
+
+
+def chat_for(sample: Sample, prompt: Prompt) -> Chat:
+    return Chat(prompt_messages(prompt, sample.letters), sample.pictures)
+
+
+def write_answer(letter: str) -> str:
+    return f"<answer>{letter}{ANSWER_END}"
+
+
+def write_thought(sample: Sample) -> str:
+    reasoning = sample.puzzle.reasoning
+    assert reasoning is not None
+    tests = [f"[[{option}]]: {reasoning.verdicts[option]}" for option in sample.order if reasoning.verdicts]
+    text = "\n".join(filter(None, [reasoning.opening, *tests, reasoning.closing]))
+    return OPTION_REFERENCE.sub(lambda match: sample.letter_of(int(match[1])), text)
+
+
+def write_reply(sample: Sample, think: bool) -> str:
+    return (f"<think>{write_thought(sample)}</think>" if think else "") + write_answer(sample.answer)
+
+
+def read_thought(reply: str) -> str:
+    return "\n".join(_THINK.findall(reply))
+
+
+def _outside_thought(reply: str) -> str:
+    # Some chat templates open the thought themselves, so a reply may only close it.
+    return re.split("</think>", _THINK.sub("", reply), flags=re.IGNORECASE)[-1]
+
+
+def has_ended(reply: str) -> bool:
+    return _ANSWER.search(_outside_thought(reply)) is not None
+
+
+def read_answer(reply: str, letters: str) -> str | None:
+    """The letter in the reply's one answer tag. Anything less plain is `None`, never a guess."""
+    outside = _outside_thought(reply)
+    answer = _ANSWER.search(outside)
+    if not answer or outside.lower().count("<answer>") != 1:
+        return None
+    match = _LETTER.fullmatch(answer[1].strip())
+    return match[1].upper() if match and match[1].upper() in letters else None

@@ -1,0 +1,68 @@
+"""Turns a folder, a zip or `hf:OWNER/NAME` into a local folder."""
+
+import zipfile
+import zlib
+from pathlib import Path, PurePosixPath
+
+from filelock import FileLock
+
+from vcog_train.errors import UserError
+from vcog_train.files import cache_folder, file_digest, staged
+from vcog_train.puzzles.images import SUFFIXES
+
+MAX_ARCHIVE_BYTES = 50 * 2**30
+MAX_ARCHIVE_ENTRIES = 2_000_000
+_WANTED = SUFFIXES | {".json", ".npz", ".parquet", ".md"}
+
+
+def fetch(source: str) -> Path:
+    if source.startswith("hf:"):
+        return _download(source.removeprefix("hf:"))
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise UserError(f"data.source={source} does not exist. Give a folder, a zip, hf:OWNER/NAME or 'generated'")
+    return path.resolve() if path.is_dir() else unpack(path)
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    repo, _, revision = name.partition("@")
+    try:
+        # CVR is not our task. Its first puzzle is enough for the reader to say that it was passed over.
+        folder = snapshot_download(repo, repo_type="dataset", revision=revision or None, ignore_patterns="cvr/[1-9]*")
+    except Exception as error:  # the client raises its own errors and those of its HTTP library
+        raise UserError(
+            f"cannot download the data set {repo} from the Hugging Face Hub ({str(error).splitlines()[0]}). "
+            "Check its name, your connection and `hf auth login`, or give a local folder as data.source"
+        ) from None
+    return Path(folder)
+
+
+def unpack(archive: Path) -> Path:
+    """Unpack into the cache, once for each distinct archive."""
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            entries = _checked_entries(archive, opened.infolist())
+            # The archive's name is kept as a folder, since it may be all that says which item set this is.
+            folder = cache_folder("archives") / file_digest(archive) / archive.stem
+            with FileLock(f"{folder.parent}.lock"):
+                if not folder.exists():
+                    with staged(folder) as stage:
+                        opened.extractall(stage, entries)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise UserError(f"{archive} is not a readable zip file: {error}") from None
+    return folder
+
+
+def _checked_entries(archive: Path, entries: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
+    if len(entries) > MAX_ARCHIVE_ENTRIES:
+        raise UserError(f"{archive} has more than {MAX_ARCHIVE_ENTRIES:,} entries, the limit: unpack it yourself")
+    if sum(entry.file_size for entry in entries) > MAX_ARCHIVE_BYTES:
+        raise UserError(f"{archive} unpacks to more than {MAX_ARCHIVE_BYTES >> 30} GiB, the limit: unpack it yourself")
+    for entry in entries:
+        entry.filename = entry.filename.replace("\\", "/")  # as some Windows tools write them
+        path = PurePosixPath(entry.filename)
+        if path.is_absolute() or ".." in path.parts:
+            raise UserError(f"{archive} holds a path that leads out of its folder: {entry.filename}")
+    return [entry for entry in entries if not entry.is_dir() and Path(entry.filename).suffix.lower() in _WANTED]

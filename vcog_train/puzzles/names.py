@@ -1,0 +1,80 @@
+"""What the published data sets' file names and ids say about a puzzle."""
+
+import csv
+import re
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+RAVEN_CONFIGURATIONS = {
+    "center_single": "Center",
+    "distribute_four": "2x2Grid",
+    "distribute_nine": "3x3Grid",
+    "left_center_single_right_center_single": "L-R",
+    "up_center_single_down_center_single": "U-D",
+    "in_center_single_out_center_single": "O-IC",
+    "in_distribute_four_out_center_single": "O-IG",
+}
+
+_MARS = re.compile(r"(?:(.*)_)?(\d+)_(M|T[1-4])_ss(\d)(?:_(md|pd))?", re.IGNORECASE)
+_MARS_ID = re.compile(r"(?:.*/)?(?:(md|pd)_)?(?:.*_)?(\d+)_M_ss\d", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class MarsName:
+    """`tf1_12_M_ss3` or `tf1_12_T2_ss3_md`. Labs rename or drop the prefix, and some drop the distractor kind."""
+
+    prefix: str
+    item: int
+    part: str  # M, or T1 (always the key) to T4
+    shape_set: int
+    distractors: str | None
+
+    def stem(self, part: str) -> str:
+        kind = self.distractors if part != "M" else None
+        return "_".join(str(word) for word in (self.prefix, self.item, part, f"ss{self.shape_set}", kind) if word)
+
+    @property
+    def puzzle_id(self) -> str:
+        """As in the paper's prediction files: `pd_tf2_78_M_ss1`."""
+        return "_".join(filter(None, (self.distractors, self.stem("M"))))
+
+
+def mars_name(stem: str) -> MarsName | None:
+    match = _MARS.fullmatch(stem)
+    if not match:
+        return None
+    prefix, item, part, shape_set, distractors = match.groups()
+    return MarsName((prefix or "").lower(), int(item), part.upper(), int(shape_set), distractors and distractors.lower())
+
+
+def table(name: str) -> list[dict[str, str]]:
+    return list(csv.DictReader(files("vcog_train.puzzles").joinpath(name).read_text(encoding="utf-8").splitlines()))
+
+
+@cache
+def mars_templates() -> dict[str, tuple[str, int]]:
+    """Layout and level of the 80 MaRs-IB items (Chierchia et al. 2019, through ndawlab/mars-irt)."""
+    return {f"mars-{row['item']}": (row["layout"], int(row["level"])) for row in table("mars_templates.csv")}
+
+
+@dataclass(frozen=True)
+class Facts:
+    benchmark: str
+    template: str
+    level: int | None = None
+    layout: str | None = None
+    distractors: str | None = None
+
+
+def facts_from_id(puzzle_id: str) -> Facts | None:
+    """For ids in the paper's style: `pd_tf2_78_M_ss1` and `center_single_RAVEN_7_val`."""
+    if match := _MARS_ID.fullmatch(puzzle_id):
+        template = f"mars-{int(match[2])}"
+        layout, level = mars_templates().get(template, (None, None))
+        return Facts("mars", template, level, layout, match[1] and match[1].lower())
+    configuration, separator, _ = puzzle_id.rpartition("/")[2].partition("RAVEN_")
+    if separator:
+        # RAVEN draws each puzzle's rules afresh, so each is its own template.
+        return Facts("raven", puzzle_id, layout=RAVEN_CONFIGURATIONS.get(configuration.removesuffix("_")))
+    return None
