@@ -80,6 +80,13 @@ class Chat:
     pictures: tuple[Picture, ...]
 
 
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    truncated: bool = False  # the token budget ran out
+    error: str | None = None  # why there is no reply
+
+
 def text_part(text: str) -> dict[str, str]:
     return {"type": "text", "text": text}
 
