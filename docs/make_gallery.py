@@ -1,0 +1,38 @@
+"""Draws docs/gallery.png: one puzzle of each layout, its key outlined. Run it as `python docs/make_gallery.py`."""
+
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont
+
+from vcog_train.config import Generator
+from vcog_train.symbolic.generate import generate
+from vcog_train.symbolic.scenes import LAYOUTS
+
+LEVELS = (1, 3, 4, 2, 3, 4, 2, 4, 5)  # one for each layout
+WIDTH, HEIGHT = 700, 440
+
+
+def panel(layout: str, level: int, seed: int) -> Image.Image:
+    puzzle = generate(Generator(layouts=(layout,), levels=(level,), seed=seed), "train", 0)
+    image = Image.new("RGB", (WIDTH, HEIGHT), "white")
+    pen = ImageDraw.Draw(image)
+    pen.text((12, 8), f"{layout}, level {level}", fill="black", font=ImageFont.load_default(22))
+    image.paste(puzzle.matrix.load(), (12, 42))
+    pen.rectangle((11, 41, 396, 426), outline="grey")
+    for index, option in enumerate(puzzle.options):
+        left, top = 412 + 138 * (index % 2), 100 + 138 * (index // 2)
+        image.paste(option.load(), (left, top))
+        colour, width = ("black", 3) if index == puzzle.key else ("silver", 1)
+        pen.rectangle((left - width, top - width, left + 127 + width, top + 127 + width), outline=colour, width=width)
+    return image
+
+
+def main() -> None:
+    sheet = Image.new("RGB", (3 * WIDTH, 3 * HEIGHT))
+    for index, (layout, level) in enumerate(zip(LAYOUTS, LEVELS, strict=True)):
+        sheet.paste(panel(layout, level, index), (WIDTH * (index % 3), HEIGHT * (index // 3)))
+    sheet.save(Path(__file__).with_name("gallery.png"), optimize=True)
+
+
+if __name__ == "__main__":
+    main()
