@@ -1,0 +1,48 @@
+"""The page on which a user reads each puzzle beside the reasoning that it is trained with."""
+
+import base64
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+
+from vcog_train.chat import Sample, write_thought
+from vcog_train.files import write_text
+
+
+def write_review(
+    path: Path,
+    puzzles: Iterable[tuple[str, Sample]],
+    counts: Mapping[str, int],
+    left_out: Sequence[Mapping[str, str]],
+) -> None:
+    """`puzzles` pairs each sample with its split's name, and `counts` gives the sizes of the whole splits."""
+    images: list[str] = []
+    places: dict[str, int] = {}
+    rows = []
+    for split, sample in puzzles:
+        for picture in sample.pictures:
+            if picture.digest not in places:
+                places[picture.digest] = len(images)
+                images.append(base64.b64encode(picture.png).decode())
+        puzzle = sample.puzzle
+        rows.append(
+            {
+                "id": puzzle.id,
+                "split": split,
+                "template": puzzle.template,
+                "level": puzzle.level,
+                "layout": puzzle.layout,
+                "images": [places[picture.digest] for picture in sample.pictures],
+                "names": [picture.name for picture in sample.pictures[1:]],
+                "letters": sample.letters,
+                "answer": sample.answer,
+                "thought": write_thought(sample) if puzzle.reasoning else None,
+            }
+        )
+    source = files("vcog_train.data_prep").joinpath("review.html.jinja").read_text(encoding="utf-8")
+    template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(source)
+    shown = Counter(row["split"] for row in rows)
+    write_text(path, template.render(rows=rows, images=" ".join(images), counts=counts, shown=shown, left_out=left_out))
