@@ -14,7 +14,7 @@ from vcog_train.puzzles.puzzle import Puzzle
 _SUFFIX = rf"(?:{'|'.join(map(re.escape, sorted(SUFFIXES)))})\b"
 _FILE = re.compile(rf"[\w-]{{1,200}}{_SUFFIX}|\b\w{{0,50}}\d_(?:M|T\d)_ss\d\w*|\bRAVEN_\d+", re.IGNORECASE)
 _BRACKETS = re.compile(r"\[\[([^\[\]]*)\]\]")
-_ALONE = r"(?<![^\W_])(?<!\w['\u2019])[a-z](?![^\W_])(?!-shape|-like| shape[sd]?\b|\.[a-z]\.)"
+_ALONE = r"(?<![^\W_])(?<!\w['\u2019])[a-z](?![^\W_])(?!-shape|-like|\.[a-z]\.)"
 _LETTER = re.compile(rf"(?<!\b[a-z]\.)(?<!letter ){_ALONE}", re.IGNORECASE)
 _ITEM = rf"(?:[(\"'*]{{0,2}}{_ALONE}[)\"'*]{{0,2}})"
 _NAMED = re.compile(
@@ -24,6 +24,7 @@ _NAMED = re.compile(
 _ORDINAL = r"(?:first|second|third|fourth|fifth|sixth|seventh|eighth|last|previous|next|\d+(?:st|nd|rd|th))"
 _BY_PLACE = re.compile(
     rf"\b(?:option|choice)s? #?\d+\b|\banswer(?: is|:)? \d+(?=\.|$)|\b{_ORDINAL} (?:two |three )?(?:option|choice)s?\b"
+    r"|\b(?:option|choice|answer)(?: is|:)? (?:the )?letter [a-z]\b"
     r"|(?-i:\bT[1-4]\b)|\]\] ?(?:-|\u2013|to|through) ?\[\[",
     re.IGNORECASE,
 )
@@ -41,13 +42,14 @@ def link_options(text: str, sample: Sample) -> str:
     """`text`, whose letters are those of `sample`, with references in place of letters and file names."""
     if tag := TAG.search(text):
         raise UserError(f"the text holds {tag[0]}: leave the tags out, since they are added for training")
+    text = re.sub(r"[^\S\n]+", " ", text)  # the patterns below expect plain spaces
     text = _BRACKETS.sub(lambda match: f"[[{_bracketed(match[1].strip(), sample)}]]", text)
     text = _without_file_names(text, sample.puzzle)
     text = _link_named(text, sample)
     if place := _BY_PLACE.search(text):
         raise UserError(
-            f"'{_around(text, place, sample)}' names options by number or place, which the shuffle changes: "
-            "name each one as in 'option B' or [[B]]"
+            f"'{_around(text, place, sample)}' names an option by number or place, or otherwise cannot follow "
+            "the shuffle: write 'option B' or [[B]] for each one"
         )
     for match in _letters(text):
         if (letter := match[0].upper()) in sample.letters:
@@ -103,11 +105,13 @@ def _link_named(text: str, sample: Sample) -> str:
     spans = [match.span(1) for match in _NAMED.finditer(text)]
     named = [match for start, end in spans for match in _LETTER.finditer(text, start, end)]
     for match in reversed(named):
-        opens_list = any(start == match.start() for start, _ in spans)
-        if match[0] == "A" and opens_list and text[: match.start()].rstrip().endswith(":"):
-            is_word = _is_article(text, match)  # "Options: A red star, ..."
+        before = text[max(0, match.start() - 20) : match.start()].rstrip().lower()
+        if match[0] == "a":  # "option a clearly fits", but "the answer is a slightly larger star"
+            is_word = _is_article(text, match, wary=before.endswith(("option", "choice")))
+        elif match[0] == "A":  # "Options: A red star, ..."
+            is_word = before.endswith(":") and _is_article(text, match)
         else:
-            is_word = (match[0] == "a" and _is_article(text, match, wary=True)) or (match[0] == "I" and not opens_list)
+            is_word = match[0] == "I" and not before.endswith(("option", "choice"))
         if not is_word:
             text = f"{text[: match.start()]}[[{find_option(match[0], sample)}]]{text[match.end() :]}"
     return text

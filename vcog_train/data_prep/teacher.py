@@ -32,7 +32,7 @@ PROMPT = Prompt(
     "never by a bare letter, a number or its place. Use no letters as names for anything else."
 )
 
-_TEST = re.compile(r"(?:[-*] )?(?:option )?\(?([a-z])(?:\):?|:|\.| [-\u2013\u2014]) +(.+)", re.IGNORECASE)
+_TEST = re.compile(r"(?:[-*] )?(?:option )?\(?([a-z])(?:\):?|:|\.| [-\u2013\u2014])(?: +|$)(.*)", re.IGNORECASE)
 _OPTIONS_HEADING = re.compile(r"(?:\d\. )?(?:options|option tests?|testing the options):?", re.IGNORECASE)
 _ANSWER = re.compile(r"(?:(?:final )?answer:\s*)?<answer>[^<]*</answer>", re.IGNORECASE)
 
@@ -103,14 +103,14 @@ def _parts(text: str, sample: Sample) -> Reasoning:
         if (test := _TEST.fullmatch(line)) and (letter := test[1].upper()) in sample.letters:
             if letter in tests:
                 raise UserError("it tests an option twice")
-            current = tests[letter] = [test[2]]
+            current = tests[letter] = [test[2]] if test[2] else []
         elif line and not _OPTIONS_HEADING.fullmatch(line):
-            if len(tests) == len(sample.letters) and not raw.startswith((" ", "\t")):
+            if len(tests) == len(sample.letters) and current and not raw.startswith((" ", "\t")):
                 current = closing
             current.append(line)
     if not opening:
         raise UserError("it describes no elements and no rules")
-    if 0 < len(tests) < len(sample.letters):
+    if tests and sum(map(bool, tests.values())) < len(sample.letters):
         raise UserError("it does not test every option")
     shown = [sample.letter_of(option) for option in sorted(sample.order) if tests]
     reasoning = Reasoning(

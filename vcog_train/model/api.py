@@ -107,7 +107,7 @@ class ApiModel:
         try:
             response = self._provider.send(client, chat, parameters)
         except self._sdk.APIStatusError as error:
-            if error.status_code in (400, 422) and self._adapt(error.message, parameters):
+            if error.status_code in (400, 422) and self._adapt(str(error.body), parameters):
                 return self._ask(client, chat, max_new_tokens, temperature)
             return self._refused(error)
         except self._sdk.APIConnectionError as error:
@@ -144,11 +144,11 @@ class ApiModel:
         if status == 401:  # the server's words are left out, since they often quote a part of the key
             problem = "refused the key in" if self._key else "needs a key in"
             raise UserError(f"{self._shown_url} {problem} {self._key_variable} (HTTP 401)") from None
-        if status == 402 or _NO_CREDIT.search(error.message):
+        if status == 402 or _NO_CREDIT.search(str(error.body)):
             raise UserError(f"the account for {self._name} has no credit left ({detail})") from None
         if status == 403:
             raise UserError(f"the key in {self._key_variable} may not use {self._name} ({detail})") from None
-        if status in (404, 405) or _NO_MODEL.search(error.message):
+        if status in (404, 405) or _NO_MODEL.search(str(error.body)):
             raise UserError(
                 f"{self._shown_url} does not serve '{self._model}' ({detail}): check the name and the base_url"
             ) from None

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from vcog_train.chat import Chat, Message, Reply, text_part
-from vcog_train.puzzles.images import png_bytes
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ def _turns(chat: Chat, image_part: Callable[[str], dict[str, Any]]) -> Iterator[
         parts = []
         for part in message["content"]:
             if part["type"] == "image":
-                parts.append(image_part(base64.b64encode(png_bytes(next(pictures).load())).decode()))
+                parts.append(image_part(base64.b64encode(next(pictures).png).decode()))
             elif part["text"].strip():
                 parts.append(part)
         # Servers refuse blank text, and an earlier round's reply can be blank.
