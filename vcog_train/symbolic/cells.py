@@ -13,9 +13,10 @@ from vcog_train.symbolic.geometry import CELL
 Floats = NDArray[np.float32]
 
 BLUR = 1.0  # pixels; pictures and drawings are compared at this sharpness, which hides resampling and JPEG ringing
-SMALLEST_CELL = 32
+SMALLEST_CELL = 48  # below it, small glyphs are mistaken for each other
 _FAINT = 44  # guides have less ink than this in every channel
 _GREY = 14  # and their channels differ by less than this
+_PALE = 200  # the darkest background, in any channel
 _LINE = 0.82  # no glyph spans this share of a cell
 
 
@@ -80,14 +81,21 @@ def _axis(length: int, count: int, lines: list[tuple[int, int]]) -> Axis:
     """Even parts of the picture, unless its lines show that it has a margin."""
     middle, pitch = length / 2, length / count
     bounds = [(start + stop) / 2 for start, stop in lines if count == 1 or 0.2 < start / length < 0.8]
-    if count == 1 and len(lines) == 2:  # a frame drawn over an option lies inside its edge
-        bounds = [lines[0][0], lines[1][1]]
     if len(bounds) >= 2:
         first, last = bounds[0], bounds[-1]
         astray = max(abs(first - middle + pitch / 2), abs(last - middle - pitch / 2))
         if 0.01 < astray / pitch < 0.25:
             middle, pitch = (first + last) / 2, last - first
     return Axis(middle, pitch, pitch)
+
+
+def _whitened(image: Image.Image) -> Image.Image:
+    """Scales a pale background to white."""
+    sample = np.asarray(image.resize((16, 16), Image.Resampling.NEAREST)).reshape(-1, 3)
+    paper = np.sort(sample, axis=0)[len(sample) * 2 // 3].tolist()
+    if not _PALE <= min(paper) < 252:
+        return image
+    return image.point([min(round(level * 255 / white), 255) for white in paper for level in range(256)])
 
 
 def sheet(image: Image.Image, count: int) -> Sheet:
@@ -97,9 +105,10 @@ def sheet(image: Image.Image, count: int) -> Sheet:
         raise Unreadable(f"{what} is under {SMALLEST_CELL * count} pixels across")
     if max(image.size) > 1.2 * min(image.size):
         raise Unreadable(f"{what} is not square")
-    if (factor := min(image.size) // (2 * CELL * count)) > 1:
-        image = image.reduce(factor, (0, 0, image.width // factor * factor, image.height // factor * factor))
-    ink = 255 - np.asarray(image)
+    if (factor := min(image.size) / (CELL * count)) > 1.5:
+        size = (round(image.width / factor), round(image.height / factor))
+        image = image.resize(size, Image.Resampling.BICUBIC, reducing_gap=1)
+    ink = 255 - np.asarray(_whitened(image))
     red, green, blue = cv2.split(ink)
     most, least = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
     strong = most >= _FAINT

@@ -51,6 +51,7 @@ _ALONE = _everything(
         Mark("triangle", 40.7, y=1),
         Mark("wedge", 40.7, y=-1),
         Mark("badge", 40),
+        Mark("pentagon", 52),
         *_marks(38, "circle", "box"),
         Mark("square", 29.4),
     ),

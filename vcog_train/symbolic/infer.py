@@ -8,7 +8,7 @@ from vcog_train.symbolic.scenes import LAYOUTS, Rule, Scene
 
 
 def _rule(slot: int, attribute: str, seen: Sequence[str]) -> Rule | None:
-    """Eight cells admit at most one rule, up to the naming of its values, so the first that holds is the one."""
+    """All rules that fit eight cells put one value in the ninth, so the first that fits will do."""
     for column_step, row_step in product(range(3), repeat=2):
         phases = [(column_step * (cell % 3) + row_step * (cell // 3)) % 3 for cell in range(len(seen))]
         values = dict(zip(phases, seen, strict=True))

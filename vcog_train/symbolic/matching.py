@@ -18,10 +18,12 @@ from vcog_train.symbolic.glyphs import Kit, Mark, kit, mars_kits
 from vcog_train.symbolic.outlines import rasterise
 from vcog_train.symbolic.scenes import FIXED_VALUES, LAYOUTS, SPARE_VALUES, Element
 
+Doubles = NDArray[np.float64]
 Choices = NDArray[np.intp]  # (cells, slots): rows of a bank
 
 _MARGIN = 3  # room for the blur
 _SWEEPS = 4
+_CANDIDATES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +86,7 @@ class Bank:
         self.outside[self.matrix[np.flatnonzero(~self.spare)].indices] = False
 
     @cached_property
-    def _overlaps(self) -> NDArray[np.float64]:
+    def _overlaps(self) -> Doubles:
         """The products of stencils of different slots; (rows, rows)."""
         overlaps = np.diag(self.energies)
         for rows in self.slots[1:]:
@@ -92,7 +94,7 @@ class Bank:
             overlaps[rows, : rows.start], overlaps[: rows.start, rows] = block, block.T
         return overlaps
 
-    def _gains(self, products: NDArray[np.float64], rows: slice, others: Choices, spare: bool) -> NDArray[np.float64]:
+    def _gains(self, products: Doubles, rows: slice, others: Choices, spare: bool) -> Doubles:
         """How much more ink each of these rows explains than the other slots' choices do alone; (cells, rows)."""
         ink, energy = products[:, rows], self.energies[rows]
         if others.size:
@@ -105,17 +107,11 @@ class Bank:
         gains = np.einsum("crk,crk->cr", ink, ink) / np.maximum(energy, 1e-3)
         return np.asarray(gains if spare else gains * ~self.spare[rows])
 
-    def match(self, cells: list[Floats], spare: bool = False) -> tuple[Choices, NDArray[np.float64]]:
-        """Each cell's best rows, and the energy of the ink that they explain. `spare` allows what only options show.
-
-        Slots are filled in turn, then each is chosen again given the others until none changes.
-        """
-        stacked = np.concatenate([cell.reshape(-1, 3) for cell in cells], axis=1)
-        products = (self.matrix @ stacked).reshape(-1, len(cells), 3).transpose(1, 0, 2).astype(np.float64)
-        count = len(self.slots)
-        choices = np.zeros((len(cells), count), np.intp)
-        explained = np.zeros(len(cells))
-        for slot, rows in enumerate(self.slots):
+    def _descend(self, products: Doubles, slots: list[slice], spare: bool) -> tuple[Choices, Doubles]:
+        """Fill the slots in turn, then choose each again given the others until none changes."""
+        cells, count = len(products), len(slots)
+        choices, explained = np.zeros((cells, count), np.intp), np.zeros(cells)
+        for slot, rows in enumerate(slots):
             gains = self._gains(products, rows, choices[:, :slot], spare)
             choices[:, slot] = rows.start + gains.argmax(axis=1)
             explained += gains.max(axis=1)
@@ -124,12 +120,23 @@ class Bank:
             if settled == count:
                 break
             slot = turn % count
-            rows = self.slots[slot]
-            gains = self._gains(products, rows, choices[:, [other for other in range(count) if other != slot]], spare)
+            rows, others = slots[slot], [other for other in range(count) if other != slot]
+            gains = self._gains(products, rows, choices[:, others], spare)
             best = rows.start + gains.argmax(axis=1)
             settled = settled + 1 if (best == choices[:, slot]).all() else 1
-            explained += gains.max(axis=1) - gains[np.arange(len(cells)), choices[:, slot] - rows.start]
+            explained += gains.max(axis=1) - gains[np.arange(cells), choices[:, slot] - rows.start]
             choices[:, slot] = best
+        return choices, explained
+
+    def match(self, cells: list[Floats], spare: bool = False) -> tuple[Choices, Doubles]:
+        """Each cell's best rows, and the energy of the ink that they explain. `spare` allows what only options show."""
+        stacked = np.concatenate([cell.reshape(-1, 3) for cell in cells], axis=1)
+        products = (self.matrix @ stacked).reshape(-1, len(cells), 3).transpose(1, 0, 2).astype(np.float64)
+        choices, explained = self._descend(products, self.slots, spare)
+        if spare and len(self.slots) > 1:
+            # Two slots can have the same spare glyph. The one that is filled first takes it and never gives it up.
+            backwards, more = self._descend(products, self.slots[::-1], spare)
+            return np.where((more > explained)[:, None], backwards[:, ::-1], choices), np.maximum(explained, more)
         return choices, explained
 
 
@@ -153,4 +160,4 @@ def likely_banks(cell: Floats) -> list[Bank]:
             break
         left[bank] = max(total - float(bank.match([cell])[1][0]), 0)
         limit = min(limit, 1.5 * left[bank] + 0.02 * total)
-    return sorted((bank for bank in left if left[bank] <= limit), key=left.__getitem__)
+    return sorted((bank for bank in left if left[bank] <= limit), key=left.__getitem__)[:_CANDIDATES]

@@ -1,10 +1,11 @@
 """The colours that puzzles are drawn in, and everyday names for colours read from a picture."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 RGB = tuple[int, int, int]
 
@@ -26,12 +27,12 @@ PALETTES: dict[str, dict[str, RGB]] = {
     "berry": {"green": (4, 129, 3), "purple": (129, 28, 232), "red": (255, 43, 74)},
     "meadow": {"green": (14, 153, 72), "blue": (31, 112, 204), "orange": (245, 141, 11)},
     "flamingo": {"teal": (13, 124, 123), "blue": (38, 155, 255), "pink": (255, 6, 178)},
-    # Colour-vision-friendly, from the palettes of Okabe and Ito and of Paul Tol.
+    # Colour-vision-friendly, mostly from the palette of Okabe and Ito.
     "friendly_sky": {"black": (0, 0, 0), "blue": (86, 180, 233), "orange": (230, 159, 0)},
     "friendly_sun": {"black": (0, 0, 0), "blue": (0, 114, 178), "yellow": (240, 228, 66)},
     "friendly_rose": {"black": (0, 0, 0), "green": (0, 158, 115), "pink": (204, 121, 167), "yellow": (240, 228, 66)},
     "friendly_ember": {"black": (0, 0, 0), "blue": (86, 180, 233), "orange": (213, 94, 0), "yellow": (240, 228, 66)},
-    "friendly_contrast": {"blue": (0, 68, 136), "yellow": (221, 170, 51), "red": (187, 60, 80)},
+    "friendly_contrast": {"blue": (0, 68, 136), "yellow": (240, 228, 66), "red": (187, 60, 80)},
     "earth": {"brown": (130, 75, 25), "green": (70, 175, 60), "blue": (40, 110, 220), "yellow": (245, 205, 0)},
     "print": {"cyan": (0, 200, 225), "pink": (240, 50, 160), "yellow": (245, 205, 0), "black": (0, 0, 0)},
     "slate": {"grey": (125, 125, 125), "red": (215, 25, 30), "blue": (20, 60, 220), "orange": (250, 150, 10)},
@@ -59,9 +60,17 @@ _SHADES = sorted({*_OTHER_SHADES, *(shade for palette in PALETTES.values() for s
 NAMES = tuple(dict.fromkeys(name for name, _ in _SHADES))
 
 
-def _lab(rgbs: Sequence[Sequence[float]]) -> NDArray[np.float32]:
+def _lab(rgbs: ArrayLike) -> NDArray[np.float32]:
     scaled = np.clip(np.array([rgbs], dtype=np.float32) / 255, 0, 1)
     return np.asarray(cv2.cvtColor(scaled, cv2.COLOR_RGB2Lab)[0], dtype=np.float32)
+
+
+@cache
+def _washed_shades() -> NDArray[np.float32]:
+    """Each shade as it is and as compression leaves thin strokes of it: as light, but greyer; (3, shades, 3)."""
+    rgbs = np.array([rgb for _, rgb in _SHADES])
+    greys = (rgbs @ (0.299, 0.587, 0.114))[:, None]
+    return np.stack([_lab(greys + kept * (rgbs - greys)) for kept in (1, 0.9, 0.8)])
 
 
 def name_colours(rgbs: Sequence[Sequence[float]]) -> tuple[str, ...]:
@@ -70,7 +79,7 @@ def name_colours(rgbs: Sequence[Sequence[float]]) -> tuple[str, ...]:
         raise ValueError(f"{len(rgbs)} colours cannot have distinct names: there are {len(NAMES)}")
     if not len(rgbs):
         return ()
-    distances = np.linalg.norm(_lab(rgbs)[:, None] - _lab([rgb for _, rgb in _SHADES]), axis=2)  # (colours, shades)
+    distances = np.linalg.norm(_lab(rgbs)[:, None, None] - _washed_shades(), axis=3).min(axis=1)  # (colours, shades)
     names: dict[int, str] = {}
     for flat in np.argsort(distances, axis=None, kind="stable").tolist():
         colour, shade = divmod(flat, len(_SHADES))

@@ -27,14 +27,14 @@ class Redrawn:
 def redraw(cell: Floats, stencils: Sequence[Stencil]) -> Redrawn:
     sharp = np.zeros((len(stencils), CELL, CELL), np.float32)
     uncovered = np.ones((CELL, CELL), np.float32)
-    soft, wide = np.zeros_like(sharp), np.zeros_like(sharp)
+    soft, wide = np.zeros((2, len(stencils), CELL * CELL), np.float32)
     for slot, stencil in enumerate(stencils):  # earlier slots lie on top
         sharp[slot][stencil.window] = stencil.coverage * uncovered[stencil.window]
         uncovered[stencil.window] *= 1 - stencil.coverage
         window = tuple(slice(max(side.start - 2, 0), side.stop + 2) for side in stencil.window)
-        soft[slot][window] = blur(sharp[slot][window])
-        wide[slot][window] = blur(sharp[slot][window], _COLOUR_BLUR)
-    soft, wide, seen = soft.reshape(len(stencils), -1), wide.reshape(len(stencils), -1), cell.reshape(-1, 3)
+        soft[slot].reshape(CELL, CELL)[window] = blur(sharp[slot][window])
+        wide[slot].reshape(CELL, CELL)[window] = blur(sharp[slot][window], _COLOUR_BLUR)
+    seen = cell.reshape(-1, 3)
     mixing = (wide @ soft.T).astype(np.float64) + 1e-3 * np.eye(len(stencils))
     inks = np.linalg.solve(mixing, wide @ seen).clip(0, 255)
     picture = soft.T @ inks.astype(np.float32)

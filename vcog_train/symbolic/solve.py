@@ -3,15 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import chain
 
 from PIL import Image
 
 from vcog_train.symbolic.cells import Unreadable
 from vcog_train.symbolic.infer import infer_rules
+from vcog_train.symbolic.matching import Bank
 from vcog_train.symbolic.perceive import Reading, read_matrix, read_options, scenes
 from vcog_train.symbolic.scenes import Symbols
 
 VERSION = 1  # raise it with any change that can alter a solution, glyphs and colour names included: caches key on it
+
+# Tried in turn. Compression washes out thin strokes, which needs the second; a palette of near colours needs the third.
+_COLOUR_TOLERANCES = (58, 80, 35)
 
 
 @dataclass(frozen=True)
@@ -38,29 +43,36 @@ class _Pixels:
 
 
 @lru_cache(maxsize=2)  # MaRs-IB shows each matrix with two sets of options
-def _read_matrix(matrix: _Pixels) -> Reading:
+def _read_matrix(matrix: _Pixels) -> dict[Bank, Reading]:
     return read_matrix(matrix.image)
 
 
-def _symbols(matrix: Image.Image, options: Sequence[Image.Image]) -> Symbols:
-    if not options:
-        raise Unreadable("there are no options")
-    reading = _read_matrix(_Pixels.of(matrix))
-    # Reading the options in an order of their own keeps even rounding independent of the order they came in.
-    pixels = [_Pixels.of(option) for option in options]
-    order = sorted(range(len(options)), key=pixels.__getitem__)
-    found = scenes(reading, read_options([pixels[index].image for index in order], reading))
-    layout = reading.bank.layout
-    shown = tuple(found[8 + order.index(index)] for index in range(len(options)))
-    return Symbols(layout, infer_rules(layout, found[:8]), shown)
-
-
-def solve(matrix: Image.Image, options: Sequence[Image.Image]) -> Solution:
+def _choose(matrix: Reading, options: Reading, order: list[int], tolerance: float) -> Solution:
+    """`order` gives the caller's index for each option that was read."""
+    layout = matrix.bank.layout
     try:
-        symbols = _symbols(matrix, options)
+        found = scenes(matrix, options, tolerance)
+        rules = infer_rules(layout, found[:8])
     except Unreadable as problem:
         return Solution(None, None, str(problem))
+    symbols = Symbols(layout, rules, tuple(found[8 + order.index(index)] for index in range(len(order))))
     fitting = symbols.fitting
     if len(fitting) != 1:
         return Solution(None, symbols, f"{len(fitting)} options fit the rules, not one")
     return Solution(fitting[0], symbols)
+
+
+def solve(matrix: Image.Image, options: Sequence[Image.Image]) -> Solution:
+    if not options:
+        return Solution(None, None, "there are no options")
+    # Reading the options in an order of their own keeps even rounding independent of the order they came in.
+    pixels = [_Pixels.of(option) for option in options]
+    order = sorted(range(len(options)), key=pixels.__getitem__)
+    try:
+        readings = _read_matrix(_Pixels.of(matrix))
+        candidates = read_options([pixels[index].image for index in order], list(readings))
+    except Unreadable as problem:
+        return Solution(None, None, str(problem))
+    attempts = (_choose(readings[candidates.bank], candidates, order, tolerance) for tolerance in _COLOUR_TOLERANCES)
+    first = next(attempts)
+    return next((each for each in chain([first], attempts) if each.choice is not None), first)
