@@ -4,8 +4,7 @@ model: Qwen/Qwen2-VL-7B-Instruct
 seed: 0
 data:
   source: hf:vcog/vcog-bench
-  split: templates
-  reasoning: solver
+  # split: templates and reasoning: solver, unless the source is a prepared folder, which brings its own.
 lora:
   rank: 32
   alpha: 32

@@ -34,10 +34,12 @@ class Section(BaseModel):
 class Generator(Section):
     """What the generator draws. `None` means everything that it knows."""
 
-    count: int = Field(1000, ge=1, le=10_000_000)  # training puzzles
-    validation_count: int = Field(0, ge=0, le=1_000_000)
-    test_count: int = Field(0, ge=0, le=1_000_000)  # for `test`, and again for `ood` if anything is held out for it
-    seed: int = Field(0, ge=0)
+    count: int = Field(default=1000, ge=1, le=10_000_000)  # training puzzles
+    validation_count: int = Field(default=0, ge=0, le=1_000_000)
+    test_count: int = Field(
+        default=0, ge=0, le=1_000_000
+    )  # for `test`, and again for `ood` if anything is held out for it
+    seed: int = Field(default=0, ge=0)
     levels: tuple[int, ...] = (1, 2, 3, 4, 5)
     options: Annotated[Literal[4, 8], BeforeValidator(int)] = 4
     distractors: Literal["balanced", "md", "pd"] = "balanced"
@@ -46,7 +48,7 @@ class Generator(Section):
     glyphs: tuple[str, ...] | None = None
     palettes: tuple[str, ...] | None = None
     grid_lines: bool | Literal["mixed"] = "mixed"
-    cell_size: int = Field(128, ge=32, le=512)
+    cell_size: int = Field(default=128, ge=32, le=512)
     hold_out_templates: bool = True  # train, validation and test share no template
     held_out_layouts: tuple[str, ...] = ()  # these and the next appear only in the `ood` split
     held_out_glyphs: tuple[str, ...] = ()
@@ -56,25 +58,25 @@ class Api(Section):
     """How `openai:NAME` and `anthropic:NAME` are reached. Keys come from the environment only."""
 
     base_url: str | None = None
-    concurrency: int = Field(8, ge=1, le=256)
-    retries: int = Field(6, ge=0, le=20)
-    timeout: float = Field(300, gt=0)
+    concurrency: int = Field(default=8, ge=1, le=256)
+    retries: int = Field(default=6, ge=0, le=20)
+    timeout: float = Field(default=300, gt=0)
 
 
 class Teacher(Api):
     model: str | None = None
-    attempts: int = Field(3, ge=1, le=20)
-    max_new_tokens: int = Field(4096, ge=1)
+    attempts: int = Field(default=3, ge=1, le=20)
+    max_new_tokens: int = Field(default=4096, ge=1)
 
 
 class Data(Section):
-    source: str = Field("hf:vcog/vcog-bench", min_length=1)
+    source: str = Field(default="hf:vcog/vcog-bench", min_length=1)
     split: Literal["templates", "paper", "none"] = "templates"
-    split_seed: int = Field(0, ge=0)
+    split_seed: int = Field(default=0, ge=0)
     reasoning: Literal["solver", "descriptions", "teacher", "file", "none"] = "solver"
     think: bool = True  # false keeps the puzzles that have reasoning, and trains on their answers alone
     annotations: str | None = None
-    limit: int | None = Field(None, ge=1)
+    limit: int | None = Field(default=None, ge=1)
     generator: Generator = Generator()
     teacher: Teacher = Teacher()
 
@@ -84,10 +86,10 @@ class Data(Section):
 
 
 class Lora(Section):
-    rank: int = Field(32, ge=1, le=1024)
-    alpha: float = Field(32, gt=0)
-    dropout: float = Field(0, ge=0, lt=1)
-    targets: tuple[Literal["language", "vision", "merger"], ...] = Field(("language",), min_length=1)
+    rank: int = Field(default=32, ge=1, le=1024)
+    alpha: float = Field(default=32, gt=0)
+    dropout: float = Field(default=0, ge=0, lt=1)
+    targets: tuple[Literal["language", "vision", "merger"], ...] = Field(default=("language",), min_length=1)
 
     @property
     def tunes_vision(self) -> bool:
@@ -95,21 +97,21 @@ class Lora(Section):
 
 
 class Train(Section):
-    epochs: int = Field(3, ge=1)
-    max_steps: int | None = Field(None, ge=1)  # takes the place of epochs
-    batch_size: int = Field(16, ge=1)  # puzzles per update, over all ranks
-    learning_rate: float = Field(3e-4, gt=0)
-    vision_learning_rate: float | None = Field(None, gt=0)
+    epochs: int = Field(default=3, ge=1)
+    max_steps: int | None = Field(default=None, ge=1)  # takes the place of epochs
+    batch_size: int = Field(default=16, ge=1)  # puzzles per update, over all ranks
+    learning_rate: float = Field(default=3e-4, gt=0)
+    vision_learning_rate: float | None = Field(default=None, gt=0)
     schedule: Literal["cosine", "linear", "constant", "late_decay"] = "cosine"
-    warmup: float = Field(0.05, ge=0, lt=1)
-    beta2: float = Field(0.999, gt=0, lt=1)
-    weight_decay: float = Field(0, ge=0)
-    max_grad_norm: float = Field(1, ge=0)
-    save_every: int | None = Field(None, ge=1)  # updates; by default once an epoch, and at least every 200
+    warmup: float = Field(default=0.05, ge=0, lt=1)
+    beta2: float = Field(default=0.999, gt=0, lt=1)
+    weight_decay: float = Field(default=0, ge=0)
+    max_grad_norm: float = Field(default=1, ge=0)
+    save_every: int | None = Field(default=None, ge=1)  # updates; by default once an epoch, and at least every 200
     precision: Precision = "auto"
     quantize: Literal["none", "4bit"] = "none"
-    max_length: int = Field(4096, ge=1, le=32_768)
-    pack_tokens: int | None = Field(None, ge=1)  # by default, from the memory at hand
+    max_length: int = Field(default=4096, ge=1, le=32_768)
+    pack_tokens: int | None = Field(default=None, ge=1)  # by default, from the memory at hand
     activation_checkpointing: bool | Literal["auto"] = "auto"
     feature_cache: bool = True
     wandb: bool = False
@@ -118,24 +120,35 @@ class Train(Section):
 
 class Eval(Section):
     split: Literal["test", "validation", "train", "all"] = "test"
-    max_new_tokens: int = Field(1024, ge=1, le=131_072)
-    batch_size: int | None = Field(None, ge=1)  # by default, from the memory at hand
+    max_new_tokens: int = Field(default=1024, ge=1, le=131_072)
+    batch_size: int | None = Field(default=None, ge=1)  # by default, from the memory at hand
     precision: Precision = "auto"
     likelihood: bool | Literal["auto"] = "auto"
     checkpoints: Literal["final", "all"] = "final"
 
 
 class Recipe(Section):
-    model: str = Field("Qwen/Qwen2-VL-7B-Instruct", min_length=1)
+    model: str = Field(default="Qwen/Qwen2-VL-7B-Instruct", min_length=1)
     base: str | None = None  # where an adapter's base model is, if not where the adapter says
-    image_size: int | None = Field(None, ge=28, le=4096)
-    seed: int = Field(0, ge=0, lt=2**32)
-    output: str | None = Field(None, min_length=1)
+    image_size: int | None = Field(default=None, ge=28, le=4096)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    output: str | None = Field(default=None, min_length=1)
     data: Data = Data()
     lora: Lora = Lora()
     train: Train = Train()
     eval: Eval = Eval()
     api: Api = Api()
+
+
+class Export(Section):
+    output: str | None = Field(default=None, min_length=1)
+    merge: bool = False
+    repo: str | None = Field(default=None, min_length=1)
+    public: bool = False
+    base: str | None = None  # where the base model is, if it has moved
+    base_id: str | None = None  # the Hub id to publish for a base model that is a local folder
+    scores: tuple[str, ...] = ()  # evaluation folders, beyond those that the run has recorded
+    precision: Precision = "auto"  # of a merged model; `auto` is that of the base model's weights
 
 
 Settings = TypeVar("Settings", bound=Section)

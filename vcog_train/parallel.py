@@ -5,8 +5,9 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -20,16 +21,19 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    workers = min(available_cores(), MAX_WORKERS, len(items) // (4 * CHUNK))
+def parallel_map(
+    function: Callable[[Item], Result], items: Iterable[Item], count: int
+) -> Generator[Result, None, None]:
+    """`count` is about how many items there are: a few are not worth starting processes for."""
+    workers, items = min(available_cores(), MAX_WORKERS, count // (4 * CHUNK)), iter(items)
     if workers < 2:
         yield from map(function, items)
         return
     # Forking a process that has loaded torch can deadlock.
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), initializer=_start_worker) as pool:
         pending: deque[Future[list[Result]]] = deque()
-        for start in range(0, len(items), CHUNK):
-            pending.append(pool.submit(_map_chunk, function, items[start : start + CHUNK]))
+        while chunk := list(islice(items, CHUNK)):
+            pending.append(pool.submit(_map_chunk, function, chunk))
             if len(pending) > 2 * workers:
                 yield from pending.popleft().result()
         while pending:

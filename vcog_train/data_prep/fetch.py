@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
-from vcog_train.errors import UserError
+from vcog_train.errors import UserError, first_line
 from vcog_train.files import cache_folder, file_digest, staged
 from vcog_train.puzzles.images import SUFFIXES
 
@@ -33,7 +33,7 @@ def _download(name: str) -> Path:
         folder = snapshot_download(repo, repo_type="dataset", revision=revision or None, ignore_patterns="cvr/[1-9]*")
     except Exception as error:  # the client raises its own errors and those of its HTTP library
         raise UserError(
-            f"cannot download the data set {repo} from the Hugging Face Hub ({str(error).splitlines()[0]}). "
+            f"cannot download the data set {repo} from the Hugging Face Hub ({first_line(error)}). "
             "Check its name, your connection and `hf auth login`, or give a local folder as data.source"
         ) from None
     return Path(folder)

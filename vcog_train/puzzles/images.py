@@ -64,23 +64,31 @@ class Picture:
     name: str  # for messages and for matching annotations; never shown to a model
     load: Callable[[], Image.Image] = field(repr=False)
     path: Path | None = None  # the file that holds it, if any
-    known_digest: str | None = None
+    stored: tuple[bytes, str] | None = field(default=None, repr=False)  # its clean PNG and digest, once worked out
 
     @classmethod
     def from_file(cls, path: Path) -> "Picture":
         return cls(path.name, partial(load_image, path), path)
 
     @classmethod
-    def from_bytes(cls, name: str, data: bytes, digest: str | None = None) -> "Picture":
-        return cls(name, partial(load_image, data, name), known_digest=digest)
+    def from_bytes(cls, name: str, data: bytes) -> "Picture":
+        return cls(name, partial(load_image, data, name))
 
     @classmethod
     def from_image(cls, name: str, image: Image.Image) -> "Picture":
         return cls(name, image.copy)
 
+    @classmethod
+    def from_stored(cls, name: str, png: bytes, digest: str) -> "Picture":
+        return cls(name, partial(load_image, png, name), stored=(png, digest))
+
     @cached_property
     def digest(self) -> str:
-        return self.known_digest or pixel_digest(self.load())
+        return self.stored[1] if self.stored else pixel_digest(self.load())
+
+    @property
+    def png(self) -> bytes:
+        return self.stored[0] if self.stored else png_bytes(self.load())
 
     @property
     def size(self) -> tuple[int, int]:

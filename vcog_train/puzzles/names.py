@@ -45,7 +45,9 @@ def mars_name(stem: str) -> MarsName | None:
     if not match:
         return None
     prefix, item, part, shape_set, distractors = match.groups()
-    return MarsName((prefix or "").lower(), int(item), part.upper(), int(shape_set), distractors and distractors.lower())
+    return MarsName(
+        (prefix or "").lower(), int(item), part.upper(), int(shape_set), distractors and distractors.lower()
+    )
 
 
 def table(name: str) -> list[dict[str, str]]:
@@ -78,3 +80,12 @@ def facts_from_id(puzzle_id: str) -> Facts | None:
         # RAVEN draws each puzzle's rules afresh, so each is its own template.
         return Facts("raven", puzzle_id, layout=RAVEN_CONFIGURATIONS.get(configuration.removesuffix("_")))
     return None
+
+
+def licence_note(benchmark: str) -> str:
+    return {
+        "mars": "The MaRs-VQA puzzles use MaRs-IB's images (Chierchia et al. 2019) under CC BY-NC 3.0: "
+        "**non-commercial use only**. Their option descriptions are by Cao et al. 2025.",
+        "raven": "The RAVEN puzzles come from the generator of Zhang et al. 2019 (GPL-3.0) or a variant of it.",
+        "generated": "The generated puzzles were drawn by vcog-train (Apache-2.0) and hold no third-party images.",
+    }.get(benchmark, "The custom puzzles keep the licence of their source.")

@@ -1,0 +1,114 @@
+"""The `vcog` command. Each command's module is imported only when it runs, so that this starts at once."""
+
+import errno
+import importlib
+import logging
+import os
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from vcog_train.cli.arguments import Arguments
+from vcog_train.errors import Stopped, UserError, first_line
+
+# name -> its arguments, and what it does
+COMMANDS = {
+    "demo": ("[output=DIR]", "Generate puzzles, tune SmolVLM-256M on them, and compare before with after."),
+    "prepare": ("[recipe=vcog] data.source=SOURCE output=DIR", "Split puzzles and write them as chat samples."),
+    "train": ("[recipe=vcog] [model=MODEL] [data.source=SOURCE] [output=RUN]", "Prepare what is lacking, then train."),
+    "eval": ("model=RESPONDER [data.source=SOURCE] output=DIR", "Score a model, a run, a checkpoint or a control."),
+    "score": ("PREDICTIONS [output=DIR]", "Work out metrics from our predictions or from the paper's authors'."),
+    "ask": ("model=RESPONDER MATRIX OPTION...", "Answer one puzzle from image files."),
+    "export": ("RUN output=DIR [merge=true] [repo=USER/NAME]", "Write an adapter or merged model, or upload it."),
+    "generate": ("count=N [seed=S] output=DIR", "Draw new puzzles, with their scenes and rules."),
+    "configs": ("[NAME]", "Print where the bundled Accelerate configurations are."),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    name, *words = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if name in ("-h", "--help", "help"):
+        print(_overview())
+        return 0
+    if name == "--version":
+        print(importlib.import_module("importlib.metadata").version("vcog-train"))
+        return 0
+    _set_up_process()
+    before = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        if name not in COMMANDS:
+            raise UserError(f"unknown command '{name}'. The commands are: {', '.join(COMMANDS)}")
+        usage = f"vcog {name} {COMMANDS[name][0]}"
+        if {"-h", "--help"} & set(words):
+            from vcog_train.cli.settings_help import settings_help
+
+            print(f"usage: {usage}\n\n{COMMANDS[name][1]}\n{settings_help(name)}")
+        else:
+            importlib.import_module(f"vcog_train.cli.{name}").run(Arguments.parse(words, usage))
+    except Stopped as stop:
+        return _fail(str(stop), stop.exit_code)
+    except KeyboardInterrupt:
+        return _fail("Stopped.", 128 + signal.SIGINT)
+    except Exception as error:
+        cause = _cause(error)
+        if cause is None or os.environ.get("VCOG_TRACEBACK"):
+            raise
+        return _fail(f"error: {cause}", 2 if isinstance(error, UserError) else 1)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    return 0
+
+
+def _overview() -> str:
+    commands = "\n".join(f"  vcog {name} {words}\n      {text}" for name, (words, text) in COMMANDS.items())
+    return (
+        "Teach vision-language models matrix reasoning, and measure honestly what they learned.\n\n"
+        f"{commands}\n\nSettings are key=value; `vcog COMMAND --help` lists them.\n"
+        "SOURCE is a folder, a zip, hf:OWNER/NAME or generated."
+    )
+
+
+def _set_up_process() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    logger = logging.getLogger("vcog_train")
+    logger.handlers, logger.propagate = [logging.StreamHandler(sys.stdout)], False
+    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+
+
+def _terminate(number: int, frame: Any) -> None:
+    raise Stopped("Stopped.", number)  # as an exception, so that half-written output is cleared away
+
+
+def _cause(error: Exception) -> str | None:
+    """One line for what is the user's or the machine's doing. Anything else is a bug, and keeps its traceback."""
+    text = str(error)
+    if isinstance(error, UserError):
+        return text
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return (
+            f"the disk is full ({error}). Free some space, or move the cache with VCOG_CACHE. "
+            "What was saved before is intact, and the same command carries on from there"
+        )
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError) or "out of memory" in text or "can't allocate memory" in text:
+        return (
+            f"out of memory ({first_line(error)[:120]}). In training, set train.pack_tokens=1 (one sample per pack), "
+            "train.activation_checkpointing=true or train.quantize=4bit; in evaluation, lower eval.batch_size; "
+            "in both, lower image_size"
+        )
+    if isinstance(error, RuntimeError) and ("gloo" in text.lower() or type(error).__name__.startswith("Dist")):
+        return f"lost contact with another process of this job ({first_line(error)[:200]}). The same command resumes"
+    return None
+
+
+def _fail(message: str, code: int) -> int:
+    if os.environ.get("LOCAL_RANK", "0") != "0":
+        # If the first rank fails too, the launcher ends this one before it says the same again.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        time.sleep(5)
+    print(message, file=sys.stderr)
+    return code

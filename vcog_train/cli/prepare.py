@@ -1,0 +1,18 @@
+"""`vcog prepare`"""
+
+from vcog_train.cli.arguments import Arguments
+from vcog_train.config import load_recipe
+from vcog_train.data_prep.prepare import check_settings, describe, prepare
+from vcog_train.data_prep.selection import select
+from vcog_train.files import new_folder, require_unused
+
+
+def run(arguments: Arguments) -> None:
+    recipe = load_recipe(arguments.recipe_name, arguments.without("recipe"))
+    arguments.expect(required=["output"])
+    check_settings(recipe.data)
+    require_unused(arguments.output)
+    selection = select(recipe.data)
+    with new_folder(arguments.output) as stage:
+        summary = describe(prepare(selection, stage, recipe.seed))
+    print(f"{summary}\nWrote {arguments.output}. Open review.html there to read each puzzle beside its reasoning.")

@@ -1,0 +1,67 @@
+"""`vcog train`"""
+
+import logging
+from pathlib import Path
+
+from vcog_train.cli.arguments import Arguments
+from vcog_train.config import Recipe, load_recipe
+from vcog_train.data_prep.prepare import check_settings, describe, prepare_cached
+from vcog_train.data_prep.prepared import Prepared
+from vcog_train.data_prep.selection import Selection, select
+from vcog_train.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+def run(arguments: Arguments) -> None:
+    arguments.expect()
+    recipe = load_recipe(arguments.recipe_name, arguments.without("recipe"))
+    output = Path(recipe.output or f"runs/{Path(arguments.recipe_name).stem}-seed{recipe.seed}")
+    train(recipe, output)
+    log.info("Next: vcog eval model=%s output=DIR, and vcog export %s output=DIR", output, output)
+
+
+def train(recipe: Recipe, output: Path) -> None:
+    """Cheap checks come first, so that a mistake is reported before torch is even imported."""
+    check_settings(recipe.data)
+    if recipe.base:
+        raise UserError("base= is for evaluating an adapter. The model to train is model=")
+    selection = select(recipe.data)
+    _check_trainable(selection)
+    recipe = recipe.model_copy(update={"data": selection.data, "output": str(output)})
+
+    from vcog_train.model.ranks import start_ranks
+    from vcog_train.train.folder import RunFolder
+    from vcog_train.train.sft import TrainingData, fine_tune, open_base
+
+    ranks = start_ranks()
+    if len(set(ranks.gather(selection.fingerprint))) > 1:
+        raise UserError(f"data.source={recipe.data.source} does not hold the same puzzles on every machine")
+    with RunFolder.hold(output, ranks) as folder:
+        earlier = folder.earlier(recipe, selection.fingerprint)
+        same_name = earlier and earlier["recipe"]["model"] == recipe.model
+        base = open_base(recipe, ranks, earlier["base"]["revision"] if earlier and same_name else None)
+        if earlier and all(ranks.gather(folder.has_adapter)):
+            if earlier["base"]["fingerprint"] != base.fingerprint:
+                folder.refuse_changes([f"the weights of model={recipe.model} are not those that it was trained from"])
+            log.info("%s already holds this run, finished. Nothing was changed.", output)
+            return
+        with ranks.together():
+            prepared = Prepared.open(output / "data") if earlier else prepare_cached(selection)
+        if len(set(map(str, ranks.gather(prepared.manifest["files"])))) > 1:
+            raise UserError("the machines prepared different data: run `vcog prepare` once, and copy it to each")
+        log.info("%s", describe(prepared))
+        facts = {key: prepared.manifest[key] for key in ("source", "counts", "benchmarks")}
+        facts["fingerprint"] = selection.fingerprint
+        data = TrainingData(prepared.puzzles("train"), prepared.puzzles("validation"), prepared.folder, facts)
+        record = fine_tune(recipe, base, data, folder, earlier)
+    loss = "" if record["validation_loss"] is None else f", validation loss {record['validation_loss']:.4f}"
+    log.info("Finished: %.2f puzzles a second%s. Adapter: %s", record["puzzles_per_second"], loss, output / "adapter")
+
+
+def _check_trainable(selection: Selection) -> None:
+    data, splits = selection.data, selection.splits
+    if not splits["train"]:
+        if not (splits["validation"] or splits["test"]):
+            raise UserError(f"{data.source} holds only RAVEN puzzles, which are never trained on")
+        raise UserError(f"every template in {data.source} is held out. To train on them anyway, use data.split=none")

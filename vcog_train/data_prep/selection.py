@@ -1,0 +1,110 @@
+"""The puzzles that a recipe's `data` section asks for, before any image is decoded."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, overload
+
+from vcog_train.config import Data, Generator
+from vcog_train.data_prep.fetch import fetch
+from vcog_train.data_prep.prepared import Prepared, is_prepared
+from vcog_train.data_prep.sources import read_folder
+from vcog_train.data_prep.splits import SPLITS, limited, split_source
+from vcog_train.errors import UserError
+from vcog_train.files import digest_of, file_digest
+from vcog_train.puzzles.puzzle import Puzzle
+
+
+@dataclass(frozen=True)
+class GeneratedPuzzles(Sequence[Puzzle]):
+    """Made on demand, so that a split of any size takes no memory."""
+
+    settings: Generator
+    split: str
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+    @overload
+    def __getitem__(self, index: int) -> Puzzle: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Puzzle]: ...
+    def __getitem__(self, index: int | slice) -> Puzzle | list[Puzzle]:
+        from vcog_train.symbolic.generate import generate
+
+        chosen = range(self.size)[index]
+        return generate(self.settings, self.split, chosen) if isinstance(chosen, int) else [self[i] for i in chosen]
+
+
+@dataclass(frozen=True)
+class Selection:
+    data: Data  # as it applies: a prepared folder has its own split and reasoning
+    splits: dict[str, Sequence[Puzzle]]
+    everything: Sequence[Puzzle] = ()  # the source's puzzles before `data.limit`
+    origin: Prepared | None = None
+
+    def all(self) -> Iterator[Puzzle]:
+        return (puzzle for split in SPLITS for puzzle in self.splits[split])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Names the content, wherever it lies."""
+        content: Any
+        if self.data.source == "generated":
+            content = self.data.generator.model_dump()
+        elif self.origin:
+            content = [self.origin.manifest["files"], [puzzle.id for puzzle in self.all()]]
+        else:
+            digest = cache(file_digest)
+            content = [
+                (puzzle.id, puzzle.key, puzzle.descriptions, [digest(p.path) for p in puzzle.pictures if p.path])
+                for puzzle in self.all()
+            ]
+        annotations = self.data.annotations and not self.origin and file_digest(Path(self.data.annotations))
+        return digest_of([content, [len(self.splits[split]) for split in SPLITS], annotations])
+
+
+def select(data: Data) -> Selection:
+    if data.source == "generated":
+        return _generated(data)
+    folder = fetch(data.source)
+    if is_prepared(folder):
+        return from_prepared(Prepared.open(folder), data)
+    source = read_folder(folder, data.source)
+    splits = split_source(source, data)
+    return Selection(data, {name: limited(splits[name], data.limit) for name in SPLITS}, source.puzzles)
+
+
+def _generated(data: Data) -> Selection:
+    from vcog_train.symbolic.generate import split_sizes
+
+    if data.split == "paper":
+        raise UserError("data.split=paper is a split of MaRs-IB, not of generated puzzles")
+    # Unlike `vcog generate`, a recipe is no use without puzzles to validate and test on.
+    count = data.generator.count
+    shares = {"validation_count": min(64, count // 10), "test_count": min(500, max(1, count // 2))}
+    unset = {key: value for key, value in shares.items() if key not in data.generator.model_fields_set}
+    settings = data.generator.model_copy(update=unset)
+    sizes = split_sizes(settings) if data.split == "templates" else {"train": split_sizes(settings)["train"]}
+    splits: dict[str, Sequence[Puzzle]] = {
+        name: GeneratedPuzzles(settings, name, min(sizes.get(name, 0), data.limit or count + 10**6)) for name in SPLITS
+    }
+    return Selection(data.model_copy(update={"generator": settings}), splits)
+
+
+def from_prepared(prepared: Prepared, data: Data) -> Selection:
+    own = {key: prepared.manifest["settings"][key] for key in ("split", "split_seed", "reasoning")}
+    if data.reasoning == "none":
+        del own["reasoning"]
+    elif own["reasoning"] == "none" and data.think:
+        raise UserError(f"{prepared.folder} was prepared without reasoning: add data.reasoning=none, or prepare again")
+    for key, value in own.items():
+        if key in data.model_fields_set and getattr(data, key) != value:
+            raise UserError(
+                f"{prepared.folder} was prepared with data.{key}={value}, so data.{key}={getattr(data, key)} "
+                "needs the original source"
+            )
+    splits: dict[str, Sequence[Puzzle]] = {name: limited(prepared.puzzles(name), data.limit) for name in SPLITS}
+    return Selection(data.model_copy(update=own), splits, origin=prepared)

@@ -1,0 +1,92 @@
+"""Adds LoRA to a model, and saves and loads it as an ordinary PEFT adapter."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+from peft.tuners.lora import LoraLayer
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+
+from vcog_train.config import Lora
+from vcog_train.errors import UserError, first_line
+from vcog_train.files import digest_of, file_digest, write_bytes, write_json
+from vcog_train.model.families import Family, lora_modules
+
+WEIGHTS = "adapter_model.safetensors"
+CONFIG = "adapter_config.json"
+
+# Module paths before transformers 4.52.
+_OLD_NAMES = {
+    "base_model.model.visual.": "base_model.model.model.visual.",
+    "base_model.model.model.layers.": "base_model.model.model.language_model.layers.",
+}
+
+
+def add_lora(model: Any, family: Family, lora: Lora) -> Any:
+    names = lora_modules(family, model, lora.targets)
+    # As a pattern, because PEFT shortens a long list of names to suffixes, which other tools match more widely.
+    pattern = "|".join(sorted({r"\.".join(r"\d+" if p.isdigit() else p for p in name.split(".")) for name in names}))
+    config = LoraConfig(r=lora.rank, lora_alpha=lora.alpha, lora_dropout=lora.dropout, target_modules=pattern)
+    model = get_peft_model(model, config)
+    for module in model.modules():
+        if isinstance(module, LoraLayer):
+            module.cast_input_dtype_enabled = False  # autocast would only turn the fp32 copy back into bf16
+    return model
+
+
+def save_adapter(
+    model: Any, weights: Mapping[str, torch.Tensor], base: str, revision: str | None, folder: Path
+) -> None:
+    """`weights` holds the trainable parameters by name, gathered if they were sharded."""
+    tensors = get_peft_model_state_dict(model, dict(weights), save_embedding_layers=False)
+    assert len(tensors) == len(weights) and all(tensor.numel() for tensor in tensors.values())
+    config = model.peft_config["default"].to_dict()
+    auto_mapping = {"base_model_class": type(model.get_base_model()).__name__}
+    auto_mapping["parent_library"] = type(model.get_base_model()).__module__
+    config |= {"base_model_name_or_path": base, "revision": revision, "inference_mode": True}
+    folder.mkdir(parents=True, exist_ok=True)
+    write_json(folder / CONFIG, json.loads(json.dumps(config | {"auto_mapping": auto_mapping}, default=sorted)))
+    write_bytes(folder / WEIGHTS, save({k: v.cpu().contiguous() for k, v in tensors.items()}, {"format": "pt"}))
+
+
+def adapter_digest(folder: Path) -> str:
+    if not (folder / WEIGHTS).is_file():
+        raise UserError(f"{folder} has no {WEIGHTS} (pickled .bin files are never loaded)")
+    config = json.loads((folder / CONFIG).read_bytes())
+    return digest_of(
+        [file_digest(folder / WEIGHTS), {k: v for k, v in config.items() if k != "base_model_name_or_path"}]
+    )
+
+
+def read_adapter(folder: Path) -> dict[str, torch.Tensor]:
+    try:
+        tensors = load_file(folder / WEIGHTS)
+    except (SafetensorError, FileNotFoundError) as error:
+        raise UserError(f"{folder / WEIGHTS} is missing or corrupt: {error}") from None
+    for old, new in _OLD_NAMES.items():
+        tensors = {new + key.removeprefix(old) if key.startswith(old) else key: value for key, value in tensors.items()}
+    return tensors
+
+
+def load_adapter(model: Any, folder: Path) -> Any:
+    """Every tensor must fill a place and every place be filled. PEFT alone would warn and give the base model."""
+    tensors = read_adapter(folder)
+    misfit = f"the adapter in {folder} does not fit this {model.config.model_type} model"
+    try:
+        config = LoraConfig.from_pretrained(str(folder))
+        config.inference_mode = True
+        tuned = PeftModel(model, config)
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{misfit}: {first_line(error)}") from None
+    places = get_peft_model_state_dict(tuned, save_embedding_layers=False)
+    for key in sorted(places.keys() | tensors.keys()):
+        if key not in tensors or key not in places or tensors[key].shape != places[key].shape:
+            tuned.unload()
+            shapes = (list(side[key].shape) if key in side else "absent" for side in (tensors, places))
+            raise UserError("{}: {} is {} in the adapter and {} in the model".format(misfit, key, *shapes))
+    set_peft_model_state_dict(tuned, tensors)
+    return tuned.eval()

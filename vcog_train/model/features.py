@@ -1,0 +1,150 @@
+"""The vision tower's output for each distinct image, computed once and kept on disk."""
+
+import hashlib
+import logging
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from tqdm import tqdm
+
+from vcog_train.errors import UserError
+from vcog_train.files import cache_folder, digest_of, write_bytes
+from vcog_train.model.families import Family
+from vcog_train.model.ranks import Ranks
+from vcog_train.model.tokens import ImageSpan
+from vcog_train.puzzles.images import Picture
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+_ENTRIES_PER_MESSAGE = 16
+
+
+def weights_digest(modules: Iterable[torch.nn.Module]) -> str:
+    digest = hashlib.sha256()
+    for module in modules:
+        for name, tensor in module.state_dict().items():
+            digest.update(name.encode())
+            digest.update(_raw(tensor))
+    return digest.hexdigest()[:32]
+
+
+def _raw(tensor: torch.Tensor) -> memoryview:
+    return tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data
+
+
+def encode(model: Any, processor: Any, family: Family, pictures: Sequence[Picture]) -> list[torch.Tensor]:
+    inputs = family.pixel_inputs(processor, [picture.load() for picture in pictures])
+    device = _tower_device(model, family)
+    return family.encode(model, {name: value.to(device) for name, value in inputs.items()}, len(pictures))
+
+
+def _tower_device(model: Any, family: Family) -> torch.device:
+    return next(model.get_submodule(family.vision[0]).parameters()).device
+
+
+class FeatureCache:
+    """One memory-mapped file per image. Each appears by a rename, so any number of runs can share the folder."""
+
+    def __init__(self, model: Any, processor: Any, family: Family, root: Path | None = None) -> None:
+        self._model, self._processor, self._family = model, processor, family
+        self._device = _tower_device(model, family)
+        vision = {k: v for k, v in model.config.vision_config.to_dict().items() if not k.startswith("_")}
+        key = [
+            FORMAT,
+            weights_digest(map(model.get_submodule, family.vision)),
+            vision,
+            processor.image_processor.to_json_string(),
+            str(model.dtype),
+            self._device.type,
+        ]
+        self.folder = (root or cache_folder("features")) / digest_of(key)
+        self.folder.mkdir(exist_ok=True)
+        self._whole: set[str] = set()
+
+    def read(self, pictures: Sequence[Picture]) -> torch.Tensor:
+        """[layers, tokens, hidden] for these images, one after another."""
+        features = []
+        for picture in pictures:
+            with safe_open(self._path(picture.digest), "pt") as file:
+                features.append(file.get_tensor("features"))
+        return torch.cat(features, dim=1)
+
+    def fill(self, images: Iterable[ImageSpan], ranks: Ranks) -> int:
+        """The ranks encode what is missing or damaged, each image once. Returns how many this rank encoded."""
+        distinct = {image.picture.digest: image for image in images}
+        ordered = [distinct[digest] for digest in sorted(distinct)]
+        count = self._encode(ordered[ranks.rank :: ranks.size], quiet=not ranks.is_main)
+        sharers = ranks.sharing(self.folder)
+        if len(sharers) < ranks.size:
+            self._exchange(ordered, ranks, keeper=sharers[0] == ranks.rank)
+        return count
+
+    def _exchange(self, images: list[ImageSpan], ranks: Ranks, keeper: bool) -> None:
+        """Between machines that share no disk, entries travel over the process group."""
+        lacking = {image.picture.digest for image in images if keeper and not self._is_whole(image.picture)}
+        wanted = set().union(*ranks.gather(lacking))
+        step = _ENTRIES_PER_MESSAGE * ranks.size
+        for start in range(0, len(images) if wanted else 0, step):
+            own = (image.picture for image in images[start + ranks.rank : start + step : ranks.size])
+            sent = {p.digest: self._path(p.digest).read_bytes() for p in own if p.digest in wanted}
+            for entries in ranks.gather(sent):
+                for digest in entries.keys() & lacking:
+                    self._store(digest, entries[digest])
+        ranks.wait()
+
+    @torch.no_grad()
+    def _encode(self, images: list[ImageSpan], quiet: bool) -> int:
+        missing = [image for image in images if not self._is_whole(image.picture)]
+        with tqdm(total=len(missing), desc="Encoding images", unit="image", disable=quiet or not missing) as bar:
+            for batch, size in self._batches(missing):
+                # Rounding depends on a batch's shape, so every batch is filled up to the same one. An entry then
+                # has the same bits whichever images happened to be missing with it.
+                features = encode(self._model, self._processor, self._family, batch + batch[:1] * (size - len(batch)))
+                for picture, tensor in zip(batch, features, strict=False):
+                    self._write(picture, tensor.cpu().contiguous())
+                bar.update(len(batch))
+        return len(missing)
+
+    def _batches(self, images: list[ImageSpan]) -> Iterator[tuple[list[Picture], int]]:
+        by_grid = defaultdict(list)
+        for image in images:
+            by_grid[image.grid].append(image.picture)
+        tokens = 96 if self._device.type == "cpu" else 4096
+        for (rows, columns), pictures in by_grid.items():
+            size = max(1, min(64, tokens // (rows * columns)))
+            for start in range(0, len(pictures), size):
+                yield pictures[start : start + size], size
+
+    def _path(self, digest: str) -> Path:
+        return self.folder / digest[-2:] / f"{digest}.safetensors"
+
+    def _write(self, picture: Picture, features: torch.Tensor) -> None:
+        if not features.isfinite().all():
+            raise UserError(f"the vision tower gives non-finite values for {picture.name}: check the model's weights")
+        self._store(picture.digest, save({"features": features}, {"crc32": str(zlib.crc32(_raw(features)))}))
+
+    def _store(self, digest: str, entry: bytes) -> None:
+        self._path(digest).parent.mkdir(exist_ok=True)
+        write_bytes(self._path(digest), entry)
+        self._whole.add(digest)
+
+    def _is_whole(self, picture: Picture) -> bool:
+        if picture.digest in self._whole or not self._path(picture.digest).exists():
+            return picture.digest in self._whole
+        try:
+            with safe_open(self._path(picture.digest), "pt") as file:
+                whole = (file.metadata() or {}).get("crc32") == str(zlib.crc32(_raw(file.get_tensor("features"))))
+        except SafetensorError:
+            whole = False
+        if whole:
+            self._whole.add(picture.digest)
+        else:
+            log.warning("The cached features of %s are damaged, and will be computed again.", picture.name)
+        return whole

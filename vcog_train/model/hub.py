@@ -1,0 +1,29 @@
+"""Where a model's files are: a local folder, or a download from the Hugging Face Hub."""
+
+from pathlib import Path
+
+from vcog_train.errors import UserError, first_line
+
+SMALL_FILES = ["*.json", "*.txt", "*.jinja", "*.model"]
+WEIGHT_FILES = ["*.safetensors"]
+
+
+def is_local(name: str) -> bool:
+    return Path(name).expanduser().exists() or name.startswith(("/", ".", "~")) or name.count("/") > 1
+
+
+def model_folder(name: str, files: list[str], revision: str | None = None) -> Path:
+    if is_local(name):
+        if not Path(name).expanduser().is_dir():
+            raise UserError(f"there is no model folder at {name}")
+        return Path(name).expanduser().resolve()
+    from huggingface_hub import snapshot_download
+
+    try:
+        # Subfolders hold ONNX and other copies of the weights.
+        return Path(snapshot_download(name, revision=revision, allow_patterns=files, ignore_patterns="*/*"))
+    except Exception as error:  # the client raises its own errors and those of its HTTP library
+        raise UserError(
+            f"the model {name} is not a local folder, and cannot be downloaded from the Hugging Face Hub "
+            f"({first_line(error)}). Check its name, your connection and `hf auth login`"
+        ) from None

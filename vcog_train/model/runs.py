@@ -1,0 +1,87 @@
+"""What a run, a checkpoint or an export says about the model in it."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vcog_train.chat import Prompt
+from vcog_train.errors import UserError
+from vcog_train.files import file_digest, read_json, read_versioned
+from vcog_train.model.hub import SMALL_FILES, WEIGHT_FILES, model_folder
+
+FORMAT = 1
+RUN_RECORD = "run.json"
+EXPORT_RECORD = "vcog.json"  # the same record without local paths
+SEAL = "complete.json"  # written last into a checkpoint: the digest of each file
+RESUME = "resume"  # a checkpoint's subfolder with the optimiser's state
+
+
+@dataclass(frozen=True)
+class Located:
+    base: str
+    revision: str | None = None
+    adapter: Path | None = None
+    record: dict[str, Any] | None = None  # None for a model that was not trained here
+    run: Path | None = None
+
+    @property
+    def prompt(self) -> Prompt | None:
+        return Prompt(**self.record["prompt"]) if self.record else None
+
+    @property
+    def image_size(self) -> int | None:
+        return self.record["recipe"]["image_size"] if self.record else None
+
+
+def read_run(run: Path) -> dict[str, Any]:
+    return read_versioned(run / RUN_RECORD, FORMAT)
+
+
+def locate(name: str, base: str | None = None) -> Located:
+    """`name` is a Hub id or a folder: a model, an adapter, an export, a run or a checkpoint."""
+    folder = model_folder(name, SMALL_FILES)
+    run = next((place for place in (folder, folder.parent) if (place / RUN_RECORD).is_file()), None)
+    if run and (run == folder or folder.name == "adapter" or folder.name.startswith("checkpoint-")):
+        record, adapter = read_run(run), run / "adapter" if run == folder else folder
+        if not adapter.is_dir():
+            newest = "".join(f", or use model={path}" for path in checkpoints(run)[-1:])
+            raise UserError(f"{run} has not finished: repeat its training command to resume it{newest}")
+        if problem := damage(adapter, resuming=False):
+            raise UserError(f"{adapter} is damaged: {problem}")
+        revision = None if base else record["base"]["revision"]
+        return Located(base or record["base"]["name"], revision, adapter, record, run)
+    exported = read_versioned(folder / EXPORT_RECORD, FORMAT) if (folder / EXPORT_RECORD).is_file() else None
+    if not (folder / "adapter_config.json").is_file():
+        if base:
+            raise UserError(f"base= is for adapters, and {name} is a whole model")
+        return Located(name, record=exported)
+    config = read_json(folder / "adapter_config.json")
+    if not (base or config.get("base_model_name_or_path")):
+        raise UserError(f"the adapter {name} does not name its base model: give it as base=MODEL")
+    revision = None if base else config.get("revision")
+    return Located(base or config["base_model_name_or_path"], revision, model_folder(name, WEIGHT_FILES), exported)
+
+
+def checkpoint_step(checkpoint: Path) -> int:
+    return int(checkpoint.name.removeprefix("checkpoint-"))
+
+
+def checkpoints(run: Path) -> list[Path]:
+    found = (path for path in run.glob("checkpoint-*") if re.fullmatch(r"checkpoint-\d+", path.name))
+    return sorted(found, key=checkpoint_step)
+
+
+def damage(folder: Path, resuming: bool) -> str | None:
+    """What is wrong with a checkpoint or final adapter, if anything."""
+    try:
+        digests = read_versioned(folder / SEAL, FORMAT)["files"]
+    except UserError:
+        return f"{SEAL} is missing or unreadable"
+    for name, digest in digests.items():
+        if resuming or not name.startswith(f"{RESUME}/"):
+            if not (folder / name).is_file():
+                return f"{name} is missing"
+            if name != "adapter_config.json" and file_digest(folder / name) != digest:  # users do edit the base's path
+                return f"{name} has changed since it was saved"
+    return None

@@ -1,0 +1,133 @@
+"""The run folder: its record, when it may be resumed, and checkpoints that count only once they are whole."""
+
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vcog_train.config import Recipe, flatten
+from vcog_train.errors import UserError
+from vcog_train.files import exclusive, file_digest, require_unused, staged, write_json
+from vcog_train.model.ranks import Ranks
+from vcog_train.model.runs import FORMAT, RESUME, RUN_RECORD, SEAL, checkpoint_step, checkpoints, damage, read_run
+
+log = logging.getLogger(__name__)
+
+# These do not change what is learned. The model and the data are compared by content, so they may move.
+_FREE_TO_CHANGE = (
+    *("output", "model", "base", "eval.", "api.", "data.source", "data.annotations"),
+    *(f"data.teacher.{key}" for key in ("base_url", "concurrency", "retries", "timeout")),
+    *(f"train.{key}" for key in ("save_every", "pack_tokens", "activation_checkpointing", "max_length", "wandb")),
+)
+_RESUMABLE_CHECKPOINTS = 2  # older ones keep their adapter, and lose the optimiser's much larger state
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    ranks: Ranks
+    keeper: bool  # writes what ranks have in common; one rank for each disk
+
+    @classmethod
+    @contextmanager
+    def hold(cls, path: Path, ranks: Ranks) -> Iterator["RunFolder"]:
+        path = path.resolve()
+        keeper = ranks.sharing(path.parent)[0] == ranks.rank
+        with ExitStack() as stack:
+            with ranks.together():
+                if keeper:
+                    stack.enter_context(exclusive(path))
+                if not (path / RUN_RECORD).exists():
+                    require_unused(path)
+            yield cls(path, ranks, keeper)
+
+    def earlier(self, recipe: Recipe, data_fingerprint: str) -> dict[str, Any] | None:
+        """The record of work that this job carries on. A run that never saved has nothing to lose, and restarts."""
+        started = (self.path / RUN_RECORD).exists() and bool(checkpoints(self.path) or self.has_adapter)
+        if not all(self.ranks.gather(started)):
+            if self.has_adapter:
+                raise UserError(f"{self.path} already holds a finished run: choose another output=")
+            return None
+        record = read_run(self.path)
+        before = dict(flatten(Recipe.model_validate(record["recipe"]).model_dump(mode="json")))
+        now = dict(flatten(recipe.model_dump(mode="json")))
+        changed = [key for key in now if now[key] != before[key] and not key.startswith(_FREE_TO_CHANGE)]
+        self.refuse_changes([f"{key} was {before[key]} and is now {now[key]}" for key in changed])
+        if record["data"]["fingerprint"] != data_fingerprint:
+            self.refuse_changes([f"the puzzles or annotations of data.source={recipe.data.source} have changed"])
+        return record
+
+    def refuse_changes(self, changes: list[str]) -> None:
+        if changes:
+            state = "a finished" if self.has_adapter else "an unfinished"
+            raise UserError(f"{self.path} holds {state} run, and {'; '.join(changes)}. Choose another output=")
+
+    @property
+    def has_adapter(self) -> bool:
+        return (self.path / "adapter").is_dir()
+
+    def begin(self, record: dict[str, Any], data: Path) -> None:
+        with self.ranks.together():
+            if self.keeper:
+                with staged(self.path) as stage:
+                    shutil.copytree(data, stage / "data", copy_function=shutil.copyfile)
+                    write_json(stage / RUN_RECORD, record)
+                    if self.path.exists():  # by a rename, so that a kill cannot leave half of it
+                        unsaved = stage.with_suffix(".unsaved")
+                        shutil.rmtree(unsaved, ignore_errors=True)
+                        shutil.rmtree(self.path.rename(unsaved))
+
+    def write_record(self, record: dict[str, Any]) -> None:
+        if self.keeper:
+            write_json(self.path / RUN_RECORD, record)
+
+    def newest_checkpoint(self) -> Path | None:
+        """The last one that is whole on every disk."""
+        everywhere = self.ranks.gather({path.name for path in checkpoints(self.path)})
+        for name in sorted(set.intersection(*everywhere), key=lambda name: -checkpoint_step(Path(name))):
+            problems = list(filter(None, self.ranks.gather(self.keeper and damage(self.path / name, resuming=True))))
+            if not problems:
+                log.info("Resuming from %s.", name)
+                return self.path / name
+            log.warning("Cannot resume from %s (%s): falling back to the checkpoint before it.", name, problems[0])
+        log.warning("No checkpoint is whole, so training starts again.")
+        return None
+
+    @contextmanager
+    def sealed(self, name: str) -> Iterator[Path]:
+        """A folder that all ranks write into. It takes its name once its files are on disk and listed."""
+        stage = self.path / f".{name}.partial"
+        try:
+            with self.ranks.together():
+                for stale in self.path.glob(".*.partial") if self.keeper else ():
+                    shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
+                if self.keeper:
+                    stage.mkdir()
+            with self.ranks.together():
+                yield stage
+            with self.ranks.together():
+                if self.keeper:
+                    self._seal(stage, self.path / name)
+        finally:
+            if self.keeper:
+                shutil.rmtree(stage, ignore_errors=True)
+
+    def _seal(self, stage: Path, final: Path) -> None:
+        files = sorted(path for path in stage.rglob("*") if path.is_file())
+        digests = {path.relative_to(stage).as_posix(): file_digest(path) for path in files}
+        write_json(stage / SEAL, {"format": FORMAT, "files": digests})
+        for path in [*files, stage / SEAL]:
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+        shutil.rmtree(final, ignore_errors=True)  # a damaged checkpoint of the same step
+        stage.rename(final)
+
+    def prune(self, step: int | None) -> None:
+        """Drop optimiser states that are no longer needed after saving at `step`, or at all once finished."""
+        saved = [path for path in checkpoints(self.path) if step is None or checkpoint_step(path) <= step]
+        for checkpoint in saved[: -_RESUMABLE_CHECKPOINTS if step else None] if self.keeper else ():
+            shutil.rmtree(checkpoint / RESUME, ignore_errors=True)

@@ -1,0 +1,107 @@
+"""Watches training: the progress bar, the logs, a loss that is not finite, and requests to stop."""
+
+import json
+import math
+import os
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tqdm import tqdm
+from transformers import TrainerCallback
+
+from vcog_train.config import Recipe
+from vcog_train.errors import UserError
+from vcog_train.files import digest_of, write_text
+from vcog_train.train.folder import RunFolder
+from vcog_train.train.stream import Stream
+
+LOG = "log.jsonl"
+_PRIVATE = {"output": True, "base": True, "api": True, "data": {"teacher": {"base_url"}}}
+
+
+class Monitor(TrainerCallback):
+    def __init__(self, folder: RunFolder, recipe: Recipe, stream: Stream, started: str) -> None:
+        self.folder, self.recipe, self.stream, self.started = folder, recipe, stream, started
+        self.stop_signal = 0
+        self._signal = 0
+        self._shown: dict[str, str] = {}
+        self._wandb: Any = None
+        self._bar: Any = None
+        # `accelerate launch` does not pass SIGTERM on to a single process, so its death is the request.
+        self._launcher = os.getppid() if "ACCELERATE_MIXED_PRECISION" in os.environ else None
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        def note(number: int, frame: Any) -> None:
+            self._signal = number
+
+        before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+            if self._bar is not None:
+                self._bar.close()
+            if self._wandb:
+                self._wandb.finish()
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        state.save_steps, state.eval_steps = args.save_steps, args.save_steps  # a resumed state has the old ones
+        main = self.folder.ranks.is_main
+        if self.folder.keeper:  # steps after the checkpoint will be done again
+            write_text(self.folder.path / LOG, "".join(json.dumps(entry) + "\n" for entry in state.log_history))
+        if main and self.recipe.train.wandb:
+            import wandb
+
+            self._wandb = wandb.init(
+                project=self.recipe.train.wandb_project,
+                name=self.folder.path.name,
+                id=digest_of([self.folder.path.name, self.started])[:16],
+                resume="allow",
+                dir=self.folder.path,
+                config=self.recipe.model_dump(mode="json", exclude=_PRIVATE),  # type: ignore[arg-type]
+            )
+        self._bar = tqdm(total=state.max_steps, initial=state.global_step, desc="Training", disable=not main)
+        self._since = time.perf_counter()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        orphaned = self._launcher is not None and os.getppid() != self._launcher
+        self.stop_signal = max(self.folder.ranks.gather(self._signal or signal.SIGTERM * orphaned))
+        if state.global_step == state.max_steps:
+            self.stop_signal = 0
+            control.should_evaluate = True
+        elif self.stop_signal:
+            control.should_save = control.should_training_stop = True
+            control.should_evaluate = False
+
+    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self._since = time.perf_counter()  # validating and saving are not counted as training
+
+    def record(self, state: Any, values: dict[str, float]) -> None:
+        """Takes the place of `Trainer.log`."""
+        step = state.global_step
+        for name in ("loss", "grad_norm"):
+            if not math.isfinite(values.get(name, 0)):
+                raise UserError(
+                    f"the {name} is not finite at step {step}, so nothing more was saved. Lower train.learning_rate "
+                    "or try train.precision=fp32, with another output="
+                )
+        entry = {"step": step, **values}
+        if "loss" in values:
+            seen = min(step * self.stream.batch_size, self.stream.total)
+            now = time.perf_counter()
+            entry |= {"epoch": seen / len(self.stream.puzzles), "puzzles": seen, "seconds": now - self._since}
+            self._since = now
+        state.log_history.append(entry)
+        self._shown |= {name: f"{values[name]:.4f}" for name in ("loss", "validation_loss") if name in values}
+        self._bar.set_postfix(self._shown, refresh=False)
+        self._bar.update(step - self._bar.n)
+        if self.folder.keeper:
+            with (self.folder.path / LOG).open("a", encoding="utf-8") as file:
+                file.write(json.dumps(entry) + "\n")
+        if self._wandb:
+            self._wandb.log(entry, step=step)

@@ -1,0 +1,79 @@
+"""Fits a recipe to the machine: how many packs make an update, and whether activations are checkpointed."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+
+from vcog_train.config import Recipe
+from vcog_train.model.families import lora_modules
+from vcog_train.model.loading import Base
+from vcog_train.model.memory import Costs, Memory
+from vcog_train.model.ranks import Ranks
+
+# Beyond these, larger packs are no faster.
+_PACK_TOKENS = {"cpu": 2048, "cuda": 8192}
+
+
+@dataclass(frozen=True)
+class Lengths:
+    """Of the largest sample."""
+
+    tokens: int
+    targets: int
+    image_tokens: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    packs_per_update: int  # on each rank
+    checkpointing: bool
+
+
+def plan(recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks, lengths: Lengths, memory: Memory) -> Plan:
+    """Raises `UserError` if not even one sample fits."""
+    settings, costs = recipe.train, Costs(base.config.get_text_config(), dtype.itemsize)
+    weights, tower = _weight_bytes(recipe, base, dtype, ranks)
+    keeps_tower = recipe.lora.tunes_vision or not settings.feature_cache
+    held = weights + tower * keeps_tower
+
+    def sample_bytes(checkpointing: bool) -> float:
+        seeing = lengths.image_tokens * _vision_bytes(base, dtype, checkpointing) * recipe.lora.tunes_vision
+        return lengths.tokens * costs.training(checkpointing) + lengths.targets * costs.logits + seeing
+
+    checkpointing = settings.activation_checkpointing
+    if checkpointing == "auto":  # small packs cost less time than running every layer twice
+        checkpointing = sample_bytes(False) > memory.spare(held)
+    remedies = ["a smaller model", "a smaller image_size"]
+    remedies += ["train.quantize=4bit"] * (settings.quantize == "none" and ranks.zero_stage != 3)
+    remedies += ["train.precision=bf16"] * (dtype == torch.float32)
+    remedies += ["train.activation_checkpointing=true"] * (not checkpointing)
+    needed = max(weights + tower, held + sample_bytes(checkpointing))
+    memory.require(needed, f"Training {base.name}", f"Use a larger machine, or {' or '.join(remedies)}")
+
+    fitting = memory.spare(held) // sample_bytes(checkpointing)
+    usual = min(fitting, _PACK_TOKENS[ranks.device.type] // lengths.tokens)
+    per_pack = max(1, settings.pack_tokens // lengths.tokens if settings.pack_tokens else usual)
+    return Plan(math.ceil(math.ceil(settings.batch_size / ranks.size) / per_pack), checkpointing)
+
+
+def _weight_bytes(recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks) -> tuple[float, float]:
+    """On each rank: the language model with LoRA and its optimiser, and the vision tower."""
+    model, family = base.outline, base.family
+    tower = sum(p.numel() for name in family.vision for p in model.get_submodule(name).parameters())
+    projections = sum(model.get_submodule(name).weight.numel() for name in lora_modules(family, model, ["language"]))
+    rest = sum(p.numel() for p in model.parameters()) - tower - projections
+    frozen = rest * dtype.itemsize + projections * (0.52 if recipe.train.quantize == "4bit" else dtype.itemsize)
+    targets = map(model.get_submodule, lora_modules(family, model, recipe.lora.targets))
+    # In fp32: the weight, its gradient and Adam's two moments.
+    lora = 16 * sum(recipe.lora.rank * (layer.in_features + layer.out_features) for layer in targets)
+    return (frozen + lora) / (ranks.size if ranks.zero_stage == 3 else 1), tower * dtype.itemsize
+
+
+def _vision_bytes(base: Base, dtype: torch.dtype, checkpointing: bool) -> float:
+    """Per image token, when the tower is trained."""
+    vision = base.config.vision_config
+    width = getattr(vision, "embed_dim", vision.hidden_size)
+    depth = getattr(vision, "depth", None) or vision.num_hidden_layers
+    patches = (getattr(base.config, "scale_factor", None) or vision.spatial_merge_size) ** 2
+    return patches * width * dtype.itemsize * (depth + 48 if checkpointing else 24 * depth)

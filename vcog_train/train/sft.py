@@ -1,0 +1,190 @@
+"""Supervised fine-tuning, from checked samples to a finished run."""
+
+import gc
+import importlib.metadata
+import importlib.util
+import logging
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vcog_train.chat import DIRECT, THINK, Prompt, Sample
+from vcog_train.config import Recipe
+from vcog_train.errors import Stopped, UserError
+from vcog_train.model.adapters import add_lora
+from vcog_train.model.features import FeatureCache
+from vcog_train.model.loading import Base, choose_dtype
+from vcog_train.model.memory import Memory
+from vcog_train.model.ranks import Ranks
+from vcog_train.model.runs import FORMAT, RESUME
+from vcog_train.model.tokens import Tokenizer
+from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.train import zero
+from vcog_train.train.batches import Batches
+from vcog_train.train.folder import RunFolder
+from vcog_train.train.monitor import Monitor
+from vcog_train.train.plan import Lengths, Plan, plan
+from vcog_train.train.stream import Stream
+from vcog_train.train.survey import Survey, survey
+from vcog_train.train.trainer import PackTrainer
+
+log = logging.getLogger(__name__)
+
+_SHORT_SAMPLE = Lengths(tokens=256, targets=8, image_tokens=20)
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    train: Sequence[Puzzle]
+    validation: Sequence[Puzzle]
+    folder: Path  # the prepared folder, of which the run keeps a copy
+    facts: dict[str, Any]  # for the run's record
+
+
+def open_base(recipe: Recipe, ranks: Ranks, revision: str | None = None) -> Base:
+    """All the checks that need neither the data nor the weights."""
+    if recipe.train.wandb and not importlib.util.find_spec("wandb"):
+        raise UserError("train.wandb=true needs wandb: pip install wandb")
+    if recipe.train.quantize == "4bit" and ranks.zero_stage == 3:
+        raise UserError("train.quantize=4bit cannot be sharded by ZeRO-3: use ZeRO-2 or DDP")
+    base = Base.open(recipe.model, recipe.image_size, revision)
+    _plan(recipe, base, ranks, _SHORT_SAMPLE)
+    return base
+
+
+def fine_tune(
+    recipe: Recipe, base: Base, data: TrainingData, folder: RunFolder, earlier: dict[str, Any] | None
+) -> dict[str, Any]:
+    ranks, settings = folder.ranks, recipe.train
+    dtype = choose_dtype(settings.precision, ranks.device)
+    prompt = Prompt(**earlier["prompt"]) if earlier else THINK if recipe.data.thinks else DIRECT
+    tokenizer = Tokenizer(base.processor, base.family)
+    total = settings.max_steps * settings.batch_size if settings.max_steps else settings.epochs * len(data.train)
+    stream = Stream(data.train, recipe.seed, settings.batch_size, total)
+    validation = [Sample.shuffled(puzzle, recipe.seed) for puzzle in data.validation]
+    surveyed = survey(stream, validation, prompt, tokenizer, settings.max_length)
+    fitted = _plan(recipe, base, ranks, surveyed.largest)
+    record = _record(recipe, base, data, prompt, dtype, ranks) | {"templates": surveyed.templates, **asdict(fitted)}
+    if earlier:
+        folder.refuse_changes(_changes(earlier, record))
+        record["started"] = earlier["started"]
+
+    model, cache = _load(recipe, base, dtype, ranks, surveyed, fitted)
+    log.info("%s", _summary(recipe, record, model, stream, surveyed))
+    if ranks.zero_stage == 3:
+        zero.shard(model, dtype)
+    if not earlier:
+        folder.begin(record, data.folder)
+    checkpoint = folder.newest_checkpoint() if earlier else None
+
+    size, shared = settings.batch_size, (fitted.packs_per_update, prompt, tokenizer, cache, ranks)
+    batches = Batches(stream.update, stream.steps, *shared)
+    checks = Batches(lambda step: validation[step * size :][:size], math.ceil(len(validation) / size), *shared)
+    monitor = Monitor(folder, recipe, stream, record["started"])
+    trainer = PackTrainer(model, base, dtype, batches, checks, monitor)
+    with monitor.watching(), zero.loading_safely() if trainer.is_deepspeed_enabled else nullcontext():
+        trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint / RESUME))
+        if monitor.stop_signal:
+            step = trainer.state.global_step
+            raise Stopped(f"Stopped and saved at step {step}. The same command resumes.", monitor.stop_signal)
+        record |= _outcome(trainer, stream)
+        folder.write_record(record)
+        with trainer.saved("adapter"):  # this rename is what makes the run finished
+            pass
+    folder.prune(None)
+    return record
+
+
+def _plan(recipe: Recipe, base: Base, ranks: Ranks, lengths: Lengths) -> Plan:
+    dtype = choose_dtype(recipe.train.precision, ranks.device)
+    with ranks.together():
+        own = plan(recipe, base, dtype, ranks, lengths, Memory.of(ranks.device, ranks.on_this_machine))
+    return max(ranks.gather(own), key=lambda each: (each.checkpointing, each.packs_per_update))
+
+
+def _load(
+    recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks, surveyed: Survey, fitted: Plan
+) -> tuple[Any, FeatureCache | None]:
+    device = torch.device("cpu") if ranks.zero_stage == 3 else ranks.device
+    model, cache = base.load(dtype, device, quantize=recipe.train.quantize == "4bit"), None
+    if recipe.train.feature_cache and not recipe.lora.tunes_vision:
+        for name in base.family.vision:
+            model.get_submodule(name).to(ranks.device)
+        cache = FeatureCache(model, base.processor, base.family)
+        cache.fill(surveyed.images, ranks)
+        for name in base.family.vision:  # the tower has done its work
+            model.set_submodule(name, torch.nn.Identity())
+        gc.collect()
+        torch.cuda.empty_cache()
+    if fitted.checkpointing:
+        model.activation_checkpointing_enable({"use_reentrant": False})
+    torch.manual_seed(recipe.seed)
+    return add_lora(model, base.family, recipe.lora), cache
+
+
+def _record(
+    recipe: Recipe, base: Base, data: TrainingData, prompt: Prompt, dtype: torch.dtype, ranks: Ranks
+) -> dict[str, Any]:
+    libraries = ["vcog-train", "torch", "transformers", "peft", "accelerate"]
+    libraries += ["deepspeed"] * (ranks.zero_stage is not None) + ["bitsandbytes"] * (recipe.train.quantize != "none")
+    return {
+        "format": FORMAT,
+        "started": datetime.now(UTC).isoformat(),
+        # A server's address can carry credentials.
+        "recipe": recipe.model_dump(mode="json", exclude={"api": True, "data": {"teacher": {"base_url"}}}),
+        "base": {"name": base.name, "revision": base.revision, "fingerprint": base.fingerprint},
+        "prompt": asdict(prompt),
+        "data": data.facts,
+        "versions": {name: importlib.metadata.version(name) for name in libraries},
+        "dtype": str(dtype).removeprefix("torch."),
+        "device": torch.cuda.get_device_name(ranks.device) if ranks.device.type == "cuda" else "cpu",
+        "backend": ranks.backend,
+        "world_size": ranks.size,
+    }
+
+
+def _changes(earlier: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    # Without ZeRO the optimiser's state is the same on every rank, so their number is free to change.
+    sharded = "zero" in earlier["backend"] + now["backend"]
+    keys = ["dtype", "backend", "world_size"] if sharded else ["dtype"]
+    changes = [f"{key} was {earlier[key]} and is now {now[key]}" for key in keys if earlier[key] != now[key]]
+    if earlier["base"]["fingerprint"] != now["base"]["fingerprint"]:
+        changes.append(f"the weights of model={now['base']['name']} are not those that it started from")
+    return changes
+
+
+def _outcome(trainer: PackTrainer, stream: Stream) -> dict[str, Any]:
+    history = trainer.state.log_history
+    held = sum(getattr(p, "ds_tensor", p).numel() for p in trainer.model.parameters())
+    return {
+        "steps": stream.steps,
+        "puzzles_seen": stream.total,
+        "puzzles_per_second": stream.total / sum(entry.get("seconds", 0) for entry in history),
+        "validation_loss": next((e["validation_loss"] for e in reversed(history) if "validation_loss" in e), None),
+        "wrapper": type(trainer.model_wrapped).__name__,
+        "parameters_per_rank": trainer.ranks.gather(held),
+    }
+
+
+def _summary(recipe: Recipe, record: dict[str, Any], model: Any, stream: Stream, surveyed: Survey) -> str:
+    trained = {name: p.numel() for name, p in model.named_parameters() if p.requires_grad}
+    kinds = ", ".join(dict.fromkeys(name.partition(".lora_")[0].rpartition(".")[2] for name in trained))
+    cached = recipe.train.feature_cache and not recipe.lora.tunes_vision
+    return "\n".join(
+        [
+            f"Model: {record['base']['name']} ({model.config.model_type}, {record['dtype']}) on "
+            f"{record['world_size']} x {record['device']} ({record['backend']})",
+            f"LoRA: rank {recipe.lora.rank} on {len(trained) // 2} layers of {' and '.join(recipe.lora.targets)} "
+            f"({kinds}): {sum(trained.values()):,} trainable parameters",
+            f"Updates: {stream.steps} of {stream.batch_size} puzzles; {record['packs_per_update']} packs per rank each; "
+            f"feature cache {'on' if cached else 'off'}; "
+            f"activation checkpointing {'on' if record['checkpointing'] else 'off'}",
+            surveyed.report,
+        ]
+    )

@@ -1,0 +1,50 @@
+"""One pass over the samples before step 1: their lengths, their images, and any that cannot be trained on."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from vcog_train.chat import Prompt, Sample
+from vcog_train.errors import UserError
+from vcog_train.model.tokens import ImageSpan, Tokenizer
+from vcog_train.train.plan import Lengths
+from vcog_train.train.stream import Stream, tokenise
+
+
+@dataclass(frozen=True)
+class Survey:
+    largest: Lengths
+    images: list[ImageSpan]
+    templates: list[str]  # of the puzzles that the run will really see
+    report: str
+
+
+def survey(stream: Stream, validation: Sequence[Sample], prompt: Prompt, tokenizer: Tokenizer, limit: int) -> Survey:
+    first_epoch = min(stream.steps, math.ceil(len(stream.puzzles) / stream.batch_size))
+    training = [sample for step in range(first_epoch) for sample in stream.update(step)]
+    images: dict[str, ImageSpan] = {}
+    lengths: list[tuple[int, int, int]] = []
+    too_long: dict[str, int] = {}
+    for sample in [*training, *validation]:
+        tokens = tokenise(sample, prompt, tokenizer)
+        images |= {image.picture.digest: image for image in tokens.images}
+        lengths.append((len(tokens.ids), len(tokens.target), sum(image.length for image in tokens.images)))
+        if len(tokens.ids) > limit:
+            too_long[sample.puzzle.id] = len(tokens.ids)
+    if too_long:
+        named = ", ".join(f"{puzzle_id} ({count} tokens)" for puzzle_id, count in list(too_long.items())[:5])
+        raise UserError(
+            f"{len(too_long)} samples are longer than train.max_length={limit}, and nothing is ever truncated: "
+            f"{named}{', ...' * (len(too_long) > 5)}. Raise train.max_length to {max(too_long.values())}, "
+            "lower image_size or shorten the reasoning"
+        )
+    whole, target, seen = zip(*lengths, strict=True)
+    example = tokenizer.decode(tokenise(training[0], prompt, tokenizer).target)
+    report = (
+        f"Tokens per sample: median {median(whole):.0f}, longest {max(whole)}; of these {median(seen):.0f} are image "
+        f"tokens and {median(target):.0f} are supervised. {len(images)} distinct images.\n"
+        f"Supervised text of {training[0].puzzle.id}:\n{example}\n"
+    )
+    templates = sorted({sample.puzzle.template for sample in training})
+    return Survey(Lengths(max(whole), max(target), max(seen)), list(images.values()), templates, report)
