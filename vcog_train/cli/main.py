@@ -72,6 +72,7 @@ def _overview() -> str:
 
 def _set_up_process() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch asks Linux for huge pages: fewer page faults on a CPU
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     logger = logging.getLogger("vcog_train")
     logger.handlers, logger.propagate = [logging.StreamHandler(sys.stdout)], False

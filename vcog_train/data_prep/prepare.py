@@ -176,8 +176,8 @@ def _kept(
         if isinstance(found := given.get(puzzle.id, reason), Reasoning):
             puzzle = replace(puzzle, reasoning=found)
         pixels = digest_of([puzzle.matrix.digest, sorted(option.digest for option in puzzle.options)])
-        # A small space of generated puzzles may repeat one in training, which is harmless.
-        repeatable = puzzle.benchmark == "generated" and split == "train"
+        # A small space of generated puzzles repeats some in training, which is harmless.
+        repeatable = puzzle.benchmark == "generated" and split in TRAINED
         first = puzzle.id if repeatable else tally.first_with.setdefault(pixels, puzzle.id)
         if first != puzzle.id:
             tally.left_out.append({"id": puzzle.id, "split": split, "reason": f"it is a copy of {first}"})

@@ -13,7 +13,9 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
-IMPLEMENTATION = "vcog"
+from vcog_train.model import products
+
+IMPLEMENTATIONS = {"text_config": "vcog", "vision_config": "vcog_vision"}
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,12 @@ class PackAttention:
         query, key, value = map(self._by_sample, (query, key, value))
         if self.keep:
             self.keep.store(layer, key, value)
-        output = scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale, enable_gqa=True)
-        return output.transpose(1, 2).flatten(0, 1).index_select(0, self.back)[None]  # [1, tokens, heads, width]
+        if products.suits(query):
+            output = products.attend(query, key, value, scale, causal=True)
+        else:
+            output = scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale, enable_gqa=True)
+            output = output.transpose(1, 2)
+        return output.flatten(0, 1).index_select(0, self.back)[None]  # [1, tokens, heads, width]
 
     def _by_sample(self, states: torch.Tensor) -> torch.Tensor:
         """[1, heads, tokens, width] -> [samples, heads, longest, width]"""
@@ -106,5 +112,14 @@ def _attention(
     return attend(module.layer_idx, query, key, value, kwargs["scaling"]), None
 
 
-AttentionInterface.register(IMPLEMENTATION, _attention)
-AttentionMaskInterface.register(IMPLEMENTATION, sdpa_mask)
+def _vision_attention(
+    module: Any, query: Any, key: Any, value: Any, attention_mask: Any, **kwargs: Any
+) -> tuple[torch.Tensor, None]:
+    if attention_mask is None and products.suits(query):
+        return products.attend(query, key, value, kwargs["scaling"], causal=False), None
+    return sdpa_attention_forward(module, query, key, value, attention_mask, **kwargs)
+
+
+for _name, _function in zip(IMPLEMENTATIONS.values(), (_attention, _vision_attention), strict=True):
+    AttentionInterface.register(_name, _function)
+    AttentionMaskInterface.register(_name, sdpa_mask)

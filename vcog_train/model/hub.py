@@ -1,6 +1,7 @@
 """Where a model's files are: a local folder, or a download from the Hugging Face Hub."""
 
 from pathlib import Path
+from typing import Any
 
 from vcog_train.errors import UserError, first_line
 
@@ -18,10 +19,16 @@ def model_folder(name: str, files: list[str], revision: str | None = None) -> Pa
             raise UserError(f"there is no model folder at {name}")
         return Path(name).expanduser().resolve()
     from huggingface_hub import snapshot_download
+    from tqdm import tqdm
+
+    class Bar(tqdm):
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            kwargs.pop("name", None)
+            super().__init__(*args, **kwargs | {"delay": 2})  # silent when the files are already here
 
     try:
         # Subfolders hold ONNX and other copies of the weights.
-        return Path(snapshot_download(name, revision=revision, allow_patterns=files, ignore_patterns="*/*"))
+        return Path(snapshot_download(name, revision=revision, allow_patterns=files, ignore_patterns="*/*", tqdm_class=Bar))
     except Exception as error:  # the client raises its own errors and those of its HTTP library
         raise UserError(
             f"the model {name} is not a local folder, and cannot be downloaded from the Hugging Face Hub "

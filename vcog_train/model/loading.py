@@ -1,12 +1,16 @@
 """Finds a model, checks it while that is still cheap, and loads it. No pickle and no remote code is ever run."""
 
 import copy
+import importlib.util
+import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import transformers
@@ -19,6 +23,7 @@ from vcog_train.files import digest_of, file_digest
 from vcog_train.model import attention
 from vcog_train.model.families import FAMILIES, Family
 from vcog_train.model.hub import SMALL_FILES, WEIGHT_FILES, is_local, model_folder
+from vcog_train.model.memory import keep_freed_memory
 
 
 @dataclass(frozen=True)
@@ -87,10 +92,13 @@ class Base:
 
     def load(self, dtype: torch.dtype, device: torch.device, quantize: bool = False) -> Any:
         _ = self.weight_files
+        _import_bitsandbytes_offline()
+        if device.type == "cpu":
+            keep_freed_memory()
         transformers.logging.disable_progress_bar()
         options: dict[str, Any] = {"quantization_config": self._four_bits(dtype)} if quantize else {}
         if self.config.model_type in FAMILIES:
-            options["attn_implementation"] = {"text_config": attention.IMPLEMENTATION, "vision_config": "sdpa"}
+            options["attn_implementation"] = dict(attention.IMPLEMENTATIONS)
         with _reading(self.name):
             model, report = AutoModelForImageTextToText.from_pretrained(
                 self.folder,
@@ -126,6 +134,15 @@ def choose_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     else:
         native = torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+def _import_bitsandbytes_offline() -> None:
+    """PEFT imports it wherever it is installed, and on some CPUs it then asks the Hub for a kernel to run."""
+    if "bitsandbytes" in sys.modules or not importlib.util.find_spec("bitsandbytes"):
+        return
+    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
+    with patch("kernels.get_kernel", side_effect=ImportError):
+        importlib.import_module("bitsandbytes")
 
 
 @contextmanager

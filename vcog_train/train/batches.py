@@ -12,6 +12,7 @@ from vcog_train.model.features import FeatureCache
 from vcog_train.model.packs import Pack, pack
 from vcog_train.model.ranks import Ranks
 from vcog_train.model.tokens import Tokenizer, Tokens
+from vcog_train.train.fused import token_losses
 from vcog_train.train.stream import deal, tokenise
 
 
@@ -70,10 +71,10 @@ def target_logits(model: Any, batch: Batch, tokenizer: Tokenizer, device: torch.
     if batch.features is not None:
         features = batch.features.to(device, non_blocking=True)
         inputs["mm_encoder_outputs"] = {"image": tokenizer.family.encoder_output(features)}
-    return model(**inputs, logits_to_keep=batch.pack.predictors.to(device, non_blocking=True)).logits[0]
+    return model(**inputs, logits_to_keep=batch.pack.predictors.to(device, non_blocking=True)).logits.squeeze(0)
 
 
 def summed_loss(model: Any, batch: Batch, tokenizer: Tokenizer, device: torch.device) -> torch.Tensor:
     logits = target_logits(model, batch, tokenizer, device)
     targets = batch.pack.targets.to(device, non_blocking=True)
-    return torch.nn.functional.cross_entropy(logits.float(), targets, reduction="sum")
+    return token_losses(logits, targets).sum()

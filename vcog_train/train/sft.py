@@ -28,6 +28,7 @@ from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.train import zero
 from vcog_train.train.batches import Batches
 from vcog_train.train.folder import RunFolder
+from vcog_train.train.fused import fuse_lora
 from vcog_train.train.monitor import Monitor
 from vcog_train.train.plan import Lengths, Plan, plan
 from vcog_train.train.stream import Stream
@@ -125,7 +126,10 @@ def _load(
     if fitted.checkpointing:
         model.activation_checkpointing_enable({"use_reentrant": False})
     torch.manual_seed(recipe.seed)
-    return add_lora(model, base.family, recipe.lora), cache
+    model = add_lora(model, base.family, recipe.lora)
+    if ranks.zero_stage != 3:
+        fuse_lora(model)
+    return model, cache
 
 
 def _record(

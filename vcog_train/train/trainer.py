@@ -43,7 +43,9 @@ class PackTrainer(Trainer):
         schedule: dict[str, Any] = {"lr_scheduler_type": _SCHEDULES.get(settings.schedule, "warmup_stable_decay")}
         if settings.schedule == "late_decay":
             schedule["lr_scheduler_kwargs"] = {"num_decay_steps": stream.steps // 4, "decay_type": "linear"}
-        zero.override_launcher(self.in_bf16)
+        # `_loss` has its own autocast. Accelerate's would also copy all logits to fp32, so only DeepSpeed is told.
+        told_bf16 = self.in_bf16 and self.ranks.zero_stage is not None
+        zero.override_launcher(told_bf16)
         arguments = TrainingArguments(
             output_dir=str(self.folder.path),
             max_steps=stream.steps,
@@ -52,7 +54,7 @@ class PackTrainer(Trainer):
             learning_rate=settings.learning_rate,
             warmup_steps=int(settings.warmup * stream.steps),
             max_grad_norm=settings.max_grad_norm,
-            bf16=self.in_bf16,
+            bf16=told_bf16,
             use_cpu=self.ranks.device.type == "cpu",
             seed=recipe.seed,
             logging_steps=1,

@@ -1,0 +1,41 @@
+"""Attention as plain matrix products, for CPUs.
+
+PyTorch's fused CPU attention does not use a CPU's bf16 instructions and its matrix products do, so in bf16 these are
+between two and three times as fast.
+"""
+
+from functools import lru_cache
+
+import torch
+
+_BLOCK = 128  # queries at a time: the scores stay in the CPU's cache, and keys after the block are never multiplied
+_LONGEST = 2048  # backward keeps the scores, which grow with the square of the length
+
+
+def suits(query: torch.Tensor) -> bool:
+    short = query.shape[2] <= _LONGEST or not query.requires_grad
+    return query.device.type == "cpu" and query.dtype == torch.bfloat16 and short
+
+
+def attend(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, causal: bool) -> torch.Tensor:
+    """[rows, heads, length, width] -> [rows, length, heads, width]"""
+    rows, heads, length, width = query.shape
+    key_heads = key.shape[1]
+    group = heads // key_heads
+    # The query heads that share a key head become further queries of that head: [rows * key heads, length * group]
+    query = (query * scale).unflatten(1, (key_heads, group)).transpose(2, 3).reshape(-1, length * group, width)
+    key, value = key.flatten(0, 1), value.flatten(0, 1)
+    outputs = []
+    for start, block in zip(range(0, length, _BLOCK), query.split(_BLOCK * group, dim=1), strict=True):
+        end = min(start + _BLOCK, length) if causal else length
+        scores = block @ key[:, :end].transpose(1, 2)
+        if causal:  # adding a constant leaves the gradient as it is, so autograd need not see it
+            scores.detach()[:, :, start:] += _future(group, scores.dtype)[: block.shape[1], : end - start]
+        outputs.append(scores.softmax(dim=-1) @ value[:, :end])
+    output = torch.cat(outputs, dim=1).view(rows, key_heads, length, group, width)
+    return output.transpose(1, 2).reshape(rows, length, heads, width)
+
+
+@lru_cache
+def _future(group: int, dtype: torch.dtype) -> torch.Tensor:
+    return torch.full((_BLOCK, _BLOCK), -torch.inf, dtype=dtype).triu(1).repeat_interleave(group, dim=0)
