@@ -74,6 +74,8 @@ def _set_up_process() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch asks Linux for huge pages: fewer page faults on a CPU
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    if not sys.stderr.isatty():  # a log file
+        os.environ.setdefault("TQDM_MININTERVAL", "10")
     logger = logging.getLogger("vcog_train")
     logger.handlers, logger.propagate = [logging.StreamHandler(sys.stdout)], False
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)

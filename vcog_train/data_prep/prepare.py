@@ -3,7 +3,8 @@
 import logging
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -15,6 +16,7 @@ from tqdm import tqdm
 import vcog_train
 from vcog_train.chat import Sample
 from vcog_train.config import Data
+from vcog_train.data_prep import teacher
 from vcog_train.data_prep.annotations import from_descriptions, from_file
 from vcog_train.data_prep.prepared import Prepared, write_manifest, write_split
 from vcog_train.data_prep.review import write_review
@@ -22,6 +24,7 @@ from vcog_train.data_prep.selection import Selection
 from vcog_train.data_prep.splits import SPLITS, TRAINED
 from vcog_train.errors import UserError
 from vcog_train.files import cache_folder, digest_of, file_digest, read_text, staged
+from vcog_train.model.api import ApiModel
 from vcog_train.parallel import parallel_map
 from vcog_train.puzzles.images import Picture, pixel_digest, png_bytes
 from vcog_train.puzzles.puzzle import Puzzle, Reasoning
@@ -37,7 +40,7 @@ class _Tally:
     templates: dict[str, set[str]] = field(default_factory=lambda: {split: set() for split in SPLITS})
     benchmarks: set[str] = field(default_factory=set)
     left_out: list[dict[str, str]] = field(default_factory=list)
-    first_with: dict[str, str] = field(default_factory=dict)  # a puzzle's pixels -> the id that has them
+    first_with: dict[str, str] = field(default_factory=dict)  # a puzzle's name and pixels -> the first id with them
 
 
 def check_settings(data: Data) -> None:
@@ -45,6 +48,8 @@ def check_settings(data: Data) -> None:
         raise UserError("data.reasoning=file needs data.annotations=FILE")
     if data.annotations and data.reasoning != "file":
         raise UserError(f"data.annotations is read only with data.reasoning=file, not {data.reasoning}")
+    if data.reasoning == "teacher":
+        teacher.check_settings(data.teacher)
     if data.annotations:
         read_text(Path(data.annotations))
 
@@ -53,12 +58,9 @@ def prepare(selection: Selection, folder: Path, seed: int) -> Prepared:
     """Fill an empty folder. `seed` orders the options in the rows; training shuffles them afresh."""
     data, tally = selection.data, _Tally()
     given = _given_reasoning(selection)
-    with tqdm(total=sum(map(len, selection.splits.values())), desc="Preparing", unit="puzzle", disable=None) as bar:
-        loaded = parallel_map(partial(_load, None if selection.origin else data.reasoning), selection.all(), bar.total)
-        for split in SPLITS:
-            puzzles = _kept(split, islice(loaded, len(selection.splits[split])), given, data, tally, bar)
-            write_split(folder, split, (Sample.shuffled(puzzle, seed) for puzzle in puzzles), data.thinks)
-        loaded.close()
+    for split, loaded in _loaded(selection, SPLITS, None if selection.origin else data.reasoning):
+        puzzles = _kept(split, loaded, given, data, tally)
+        write_split(folder, split, (Sample.shuffled(puzzle, seed) for puzzle in puzzles), data.thinks)
     if selection.splits["train"] and not tally.counts["train"]:
         reason = Counter(entry["reason"] for entry in tally.left_out).most_common(1)[0][0]
         raise UserError(
@@ -75,7 +77,7 @@ def prepare(selection: Selection, folder: Path, seed: int) -> Prepared:
     prepared = write_manifest(
         folder,
         {
-            "source": _public_name(selection),
+            "source": selection.public_name,
             "fingerprint": selection.fingerprint,
             "settings": settings,
             "benchmarks": sorted(tally.benchmarks),
@@ -103,7 +105,9 @@ def prepare_cached(selection: Selection) -> Prepared:
     parts = ("chat.py", "data_prep/*.py", "puzzles/*.*", "symbolic/*.py")
     code = [file_digest(path) for part in parts for path in sorted(package.glob(part))]
     settings = data.model_dump(exclude={"source", "annotations"})
-    folder = cache_folder("prepared") / digest_of([selection.fingerprint, _public_name(selection), settings, code])
+    if data.reasoning == "teacher" and not selection.origin:  # the same name at another server is another teacher
+        settings["teacher"] |= ApiModel(str(data.teacher.model), data.teacher).identity
+    folder = cache_folder("prepared") / digest_of([selection.fingerprint, selection.public_name, settings, code])
     with FileLock(f"{folder}.lock"):
         if folder.exists() and not Prepared.is_whole(folder):
             log.warning("The cached copy of this data is damaged, so it is being prepared again.")
@@ -114,11 +118,34 @@ def prepare_cached(selection: Selection) -> Prepared:
     return Prepared.open(folder)
 
 
+def load_for_scoring(selection: Selection, splits: Sequence[str], with_scenes: bool) -> dict[str, list[Puzzle]]:
+    """These splits with clean pictures, each puzzle once."""
+    source = None if selection.origin else "solver" if with_scenes else "none"
+    data, tally = selection.data.model_copy(update={"reasoning": "none"}), _Tally()
+    loaded = _loaded(selection, splits, source)
+    kept = {split: list(_kept(split, puzzles, {}, data, tally)) for split, puzzles in loaded}
+    if tally.left_out:
+        log.info("%d puzzles are copies of others, and are scored once.", len(tally.left_out))
+    return kept
+
+
 def describe(prepared: Prepared) -> str:
     manifest = prepared.manifest
     counts = ", ".join(f"{count} {split}" for split, count in manifest["counts"].items())
     left_out = f"; {len(manifest['left_out'])} left out (see manifest.json)" if manifest["left_out"] else ""
     return f"Puzzles: {counts}{left_out}. Reasoning: {manifest['settings']['reasoning']}."
+
+
+def _loaded(
+    selection: Selection, splits: Sequence[str], source: str | None
+) -> Iterator[tuple[str, Iterator[tuple[Puzzle, str]]]]:
+    """Each split in turn, from one pool of workers."""
+    total = sum(len(selection.splits[split]) for split in splits)
+    puzzles = (puzzle for split in splits for puzzle in selection.splits[split])
+    with closing(parallel_map(partial(_load, source), puzzles, total if source else 0)) as results:
+        counted = iter(tqdm(results, total=total, desc="Reading puzzles", unit="puzzle", delay=1, leave=False))
+        for split in splits:
+            yield split, islice(counted, len(selection.splits[split]))
 
 
 def _load(source: str | None, puzzle: Puzzle) -> tuple[Puzzle, str]:
@@ -157,9 +184,7 @@ def _given_reasoning(selection: Selection) -> Mapping[str, Reasoning | str]:
         everything = selection.everything or list(selection.all())
         return from_file(Path(str(data.annotations)), everything)
     if data.reasoning == "teacher":
-        from vcog_train.data_prep.teacher import teach
-
-        return teach([puzzle for split in TRAINED for puzzle in selection.splits[split]], data.teacher)
+        return teacher.teach([puzzle for split in TRAINED for puzzle in selection.splits[split]], data.teacher)
     return {}
 
 
@@ -169,16 +194,13 @@ def _kept(
     given: Mapping[str, Reasoning | str],
     data: Data,
     tally: _Tally,
-    bar: tqdm,
 ) -> Iterator[Puzzle]:
     for puzzle, reason in loaded:
-        bar.update()
         if isinstance(found := given.get(puzzle.id, reason), Reasoning):
             puzzle = replace(puzzle, reasoning=found)
-        pixels = digest_of([puzzle.matrix.digest, sorted(option.digest for option in puzzle.options)])
-        # A small space of generated puzzles repeats some in training, which is harmless.
-        repeatable = puzzle.benchmark == "generated" and split in TRAINED
-        first = puzzle.id if repeatable else tally.first_with.setdefault(pixels, puzzle.id)
+        # A copy has the same name too. MaRs-VQA itself has equal puzzles under different names, and they all count.
+        name = puzzle.id if puzzle.benchmark == "generated" else puzzle.id.rpartition("/")[2]
+        first = tally.first_with.setdefault(digest_of([name, [p.digest for p in puzzle.pictures]]), puzzle.id)
         if first != puzzle.id:
             tally.left_out.append({"id": puzzle.id, "split": split, "reason": f"it is a copy of {first}"})
         elif split in TRAINED and data.reasoning != "none" and puzzle.reasoning is None:
@@ -189,11 +211,3 @@ def _kept(
             tally.templates[split].add(puzzle.template)
             tally.benchmarks.add(puzzle.benchmark)
             yield puzzle
-
-
-def _public_name(selection: Selection) -> str:
-    """Prepared folders and model cards get published, so they never hold a local path."""
-    source = selection.data.source
-    if selection.origin:
-        return selection.origin.manifest["source"]
-    return source if source.startswith("hf:") or source == "generated" else Path(source).resolve().name

@@ -1,6 +1,6 @@
 """The puzzles that a recipe's `data` section asks for, before any image is decoded."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -45,6 +45,14 @@ class Selection:
     everything: Sequence[Puzzle] = ()  # the source's puzzles before `data.limit`
     origin: Prepared | None = None
 
+    @property
+    def public_name(self) -> str:
+        """Prepared folders, results and model cards get published, so they never hold a local path."""
+        source = self.data.source
+        if self.origin:
+            return self.origin.manifest["source"]
+        return source if source.startswith("hf:") or source == "generated" else Path(source).resolve().name
+
     def all(self) -> Iterator[Puzzle]:
         return (puzzle for split in SPLITS for puzzle in self.splits[split])
 
@@ -66,12 +74,13 @@ class Selection:
         return digest_of([content, [len(self.splits[split]) for split in SPLITS], annotations])
 
 
-def select(data: Data) -> Selection:
+def select(data: Data, explicit: Collection[str] | None = None) -> Selection:
+    """`explicit` names the settings that a prepared folder must agree with; by default, all that were set."""
     if data.source == "generated":
         return _generated(data)
     folder = fetch(data.source)
     if is_prepared(folder):
-        return from_prepared(Prepared.open(folder), data)
+        return from_prepared(Prepared.open(folder), data, explicit)
     source = read_folder(folder, data.source)
     splits = split_source(source, data)
     return Selection(data, {name: limited(splits[name], data.limit) for name in SPLITS}, source.puzzles)
@@ -94,14 +103,14 @@ def _generated(data: Data) -> Selection:
     return Selection(data.model_copy(update={"generator": settings}), splits)
 
 
-def from_prepared(prepared: Prepared, data: Data) -> Selection:
+def from_prepared(prepared: Prepared, data: Data, explicit: Collection[str] | None = None) -> Selection:
     own = {key: prepared.manifest["settings"][key] for key in ("split", "split_seed", "reasoning")}
     if data.reasoning == "none":
         del own["reasoning"]
     elif own["reasoning"] == "none" and data.think:
         raise UserError(f"{prepared.folder} was prepared without reasoning: add data.reasoning=none, or prepare again")
     for key, value in own.items():
-        if key in data.model_fields_set and getattr(data, key) != value:
+        if key in (data.model_fields_set if explicit is None else explicit) and getattr(data, key) != value:
             raise UserError(
                 f"{prepared.folder} was prepared with data.{key}={value}, so data.{key}={getattr(data, key)} "
                 "needs the original source"

@@ -49,7 +49,7 @@ class ApiModel:
         try:
             self._sdk = importlib.import_module(prefix)
         except ImportError:
-            raise UserError(f"{name} needs the {prefix} package: pip install 'vcog-train[api]'") from None
+            raise UserError(f"{name} needs the {prefix} package: pip install {prefix}") from None
         self._name, self._settings, self._provider = name, settings, PROVIDERS[prefix]
         self._url = (settings.base_url or os.environ.get(self._provider.url_variable) or self._provider.url).strip()
         parts = _split_url(self._url)

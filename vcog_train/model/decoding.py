@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -70,29 +71,23 @@ class Decoder:
         ).logits[:, 0]
 
     @torch.inference_mode()
-    def likelihoods(self, choices: Sequence[Sequence[Tokens]]) -> Iterator[list[float]]:
-        """For each set of rival replies to one prompt, the log-probability of the part in which they differ."""
-        for rivals in choices:
-            # The letter may merge with the `>` before it, so the tokens are compared rather than assumed.
-            start = next(
-                i for i, tokens in enumerate(zip(*(r.ids for r in rivals), strict=False)) if len({*tokens}) > 1
-            )
-            ends = zip(*(rival.ids[:start:-1] for rival in rivals), strict=False)
-            tail = next(
-                (i for i, tokens in enumerate(ends) if len({*tokens}) > 1), min(len(r.ids) for r in rivals) - start - 1
-            )
-            parts = [rival.ids[start : len(rival.ids) - tail] for rival in rivals]
-            contexts = sorted({tuple(part[:-1]) for part in parts})  # nearly always one, and empty
-            shared = rivals[0].ids[:start]
-            packed = pack([Tokens([*shared, *c], rivals[0].images, start) for c in contexts], self.tokenizer.family)
-            places = packed.rows[:, start - 1 :]
-            logits = self._forward(packed, places.flatten()).unflatten(0, places.shape)
-            self._choose(logits.flatten(0, 1))
-            scores = logits.float().log_softmax(-1).cpu()
-            yield [
-                sum(scores[contexts.index(tuple(part[:-1])), i, token].item() for i, token in enumerate(part))
-                for part in parts
-            ]
+    def likelihoods(self, rivals: Sequence[Tokens]) -> list[float]:
+        """For rival replies to one prompt, the log-probability of the tokens in which they differ."""
+        # The letter may merge with the `>` before it, so the tokens are compared rather than assumed.
+        start = _shared_length([rival.ids for rival in rivals])
+        tail = _shared_length([rival.ids[:start:-1] for rival in rivals])
+        parts = [rival.ids[start : len(rival.ids) - tail] for rival in rivals]
+        contexts = sorted({tuple(part[:-1]) for part in parts})  # nearly always one, and empty
+        shared = rivals[0].ids[:start]
+        packed = pack([Tokens([*shared, *more], rivals[0].images, start) for more in contexts], self.tokenizer.family)
+        places = packed.rows[:, start - 1 :]
+        logits = self._forward(packed, places.flatten())
+        self._choose(logits)
+        scores = logits.float().log_softmax(-1).unflatten(0, places.shape).cpu()
+        return [
+            sum(scores[contexts.index(tuple(part[:-1])), place, token].item() for place, token in enumerate(part))
+            for part in parts
+        ]
 
     def _packs(self, prompts: Sequence[Tokens]) -> Iterator[Pack]:
         count = max(1, self.pack_tokens // max(len(prompt.ids) for prompt in prompts))
@@ -115,3 +110,7 @@ class Decoder:
         if not best.isfinite().all():
             raise UserError("the model's logits are not finite: its weights are damaged, or try eval.precision=fp32")
         return tokens
+
+
+def _shared_length(rows: Sequence[list[int]]) -> int:
+    return len(list(takewhile(lambda tokens: len(set(tokens)) == 1, zip(*rows, strict=False))))

@@ -24,11 +24,16 @@ def model_folder(name: str, files: list[str], revision: str | None = None) -> Pa
     class Bar(tqdm):
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             kwargs.pop("name", None)
-            super().__init__(*args, **kwargs | {"delay": 2})  # silent when the files are already here
+            super().__init__(*args, **kwargs | {"delay": 2, "leave": False})
+
+        def display(self, *args: Any, **kwargs: Any) -> Any:
+            return self.n and super().display(*args, **kwargs)  # silent when the files are already here
 
     try:
         # Subfolders hold ONNX and other copies of the weights.
-        return Path(snapshot_download(name, revision=revision, allow_patterns=files, ignore_patterns="*/*", tqdm_class=Bar))
+        return Path(
+            snapshot_download(name, revision=revision, allow_patterns=files, ignore_patterns="*/*", tqdm_class=Bar)
+        )
     except Exception as error:  # the client raises its own errors and those of its HTTP library
         raise UserError(
             f"the model {name} is not a local folder, and cannot be downloaded from the Hugging Face Hub "

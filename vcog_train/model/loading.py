@@ -90,6 +90,10 @@ class Base:
             [*map(file_digest, self.weight_files), file_digest(self.folder / "config.json")]
         )
 
+    @property
+    def processor_digest(self) -> str:
+        return digest_of([self.processor.image_processor.to_json_string(), self.processor.chat_template])
+
     def load(self, dtype: torch.dtype, device: torch.device, quantize: bool = False) -> Any:
         _ = self.weight_files
         _import_bitsandbytes_offline()
@@ -115,7 +119,7 @@ class Base:
 
     def _four_bits(self, dtype: torch.dtype) -> Any:
         if not transformers.utils.is_bitsandbytes_available():
-            raise UserError('train.quantize=4bit needs bitsandbytes: pip install ".[qlora]" in the project folder')
+            raise UserError("train.quantize=4bit needs bitsandbytes: pip install bitsandbytes")
         return transformers.BitsAndBytesConfig(
             load_in_4bit=True,
             bnb_4bit_quant_type="nf4",

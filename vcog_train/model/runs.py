@@ -14,6 +14,7 @@ FORMAT = 1
 RUN_RECORD = "run.json"
 EXPORT_RECORD = "vcog.json"  # the same record without local paths
 SEAL = "complete.json"  # written last into a checkpoint: the digest of each file
+SCORES = "scores"  # a run's subfolder with the metrics of its evaluations
 RESUME = "resume"  # a checkpoint's subfolder with the optimiser's state
 
 

@@ -186,7 +186,7 @@ def _summary(recipe: Recipe, record: dict[str, Any], model: Any, stream: Stream,
             f"{record['world_size']} x {record['device']} ({record['backend']})",
             f"LoRA: rank {recipe.lora.rank} on {len(trained) // 2} layers of {' and '.join(recipe.lora.targets)} "
             f"({kinds}): {sum(trained.values()):,} trainable parameters",
-            f"Updates: {stream.steps} of {stream.batch_size} puzzles; {record['packs_per_update']} packs per rank each; "
+            f"Updates: {stream.steps} of {stream.batch_size} puzzles; packs per rank: {record['packs_per_update']}; "
             f"feature cache {'on' if cached else 'off'}; "
             f"activation checkpointing {'on' if record['checkpointing'] else 'off'}",
             surveyed.report,

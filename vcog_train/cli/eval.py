@@ -1,0 +1,141 @@
+"""`vcog eval`"""
+
+import logging
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from vcog_train.chat import Sample
+from vcog_train.cli.arguments import Arguments
+from vcog_train.config import Recipe, flatten, load_recipe, validate
+from vcog_train.data_prep.prepare import load_for_scoring
+from vcog_train.data_prep.prepared import Prepared, write_manifest, write_split
+from vcog_train.data_prep.selection import Selection, from_prepared, select
+from vcog_train.data_prep.splits import SPLITS, TESTED
+from vcog_train.errors import UserError
+from vcog_train.eval.responders import ChatResponder, locate_model, open_responder, public_name
+from vcog_train.eval.runner import PUZZLES, Exam, Shard, evaluate, require_own
+from vcog_train.eval.summary import summary
+from vcog_train.files import digest_of, exclusive, staged, write_json
+from vcog_train.model.runs import SCORES, Located, checkpoint_step, checkpoints, damage
+
+log = logging.getLogger(__name__)
+
+_INHERITED = ("data.split", "data.generator.", "eval.max_new_tokens")
+
+
+def run(arguments: Arguments) -> None:
+    recipe = load_recipe(arguments.recipe_name, arguments.without("recipe"))
+    arguments.expect(required=["output"] if "recipe" in arguments.settings else ["model", "output"])
+    if unused := [key for key in arguments.settings if key.startswith(("train.", "lora."))]:
+        raise UserError(f"{unused[0]} has no effect on an evaluation. `vcog eval --help` lists what has")
+    own_source = "data.source" in arguments.settings or "recipe" in arguments.settings
+    log.info("%s", summary(score_model(recipe, arguments.settings, own_source, arguments.output)))
+
+
+def score_model(recipe: Recipe, given: Mapping[str, Any], has_source: bool, output: Path) -> dict[str, Any]:
+    """`given` is what the user set by hand. It wins over what a run's own recipe says."""
+    require_own(output)
+    located = locate_model(recipe)
+    if recipe.eval.checkpoints == "all" and not (located and located.run):
+        raise UserError(f"eval.checkpoints=all needs a run, and {recipe.model} is not one")
+    recipe, selection = _select(recipe, given, has_source, located)
+    splits = _chosen_splits(selection, recipe)
+    responder = open_responder(recipe, located)
+    # The scenes are for telling kinds of error apart, which needs reasoning in the form that the checker reads.
+    with_scenes = bool(located and located.prompt and located.prompt.think)
+    samples = {
+        split: [Sample.shuffled(puzzle, recipe.seed) for puzzle in puzzles]
+        for split, puzzles in load_for_scoring(selection, splits, with_scenes).items()
+    }
+    log.info("Scoring %s on %s puzzles.", recipe.model, " and ".join(f"{len(v)} {k}" for k, v in samples.items()))
+    exam = Exam(
+        [_apart(sample) if split == "ood" else sample for split in samples for sample in samples[split]],
+        set(located.record["templates"]) if located and located.record else None,
+        {"seed": recipe.seed},
+    )
+    data = {"source": selection.public_name, "split": selection.data.split, "scored": list(samples)}
+    about = {"model": public_name(recipe.model), "data": data | {"limit": selection.data.limit}}
+    shard = _shard()
+    with ExitStack() as stack:
+        if shard.rank == 0:
+            stack.enter_context(exclusive(output))
+        metrics = evaluate(responder, exam, about, output, shard)
+        if shard.rank == 0:
+            _keep_puzzles(samples, output / PUZZLES)
+            _tell_run(located, metrics)
+        if recipe.eval.checkpoints == "all":
+            assert located and located.run and isinstance(responder, ChatResponder)
+            _score_checkpoints(responder, exam, about, located.run, output, shard)
+    return metrics
+
+
+def _select(
+    recipe: Recipe, given: Mapping[str, Any], has_source: bool, located: Located | None
+) -> tuple[Recipe, Selection]:
+    if not (located and located.record):
+        return recipe, select(recipe.data.model_copy(update={"think": False}))
+    # A tuned model is tested on the split that it was trained under, whatever the source.
+    own = {key: value for key, value in flatten(located.record["recipe"]) if key.startswith(_INHERITED)}
+    asked = dict(flatten(recipe.model_dump(exclude_unset=True)))
+    if located.run and not has_source:
+        if key := next((key for key in given if key.startswith("data.generator.")), None):
+            raise UserError(f"{key} needs data.source=generated; without a source, the run's own puzzles are scored")
+        recipe = validate(Recipe, own, asked | {"data.think": False})
+        return recipe, from_prepared(Prepared.open(located.run / "data"), recipe.data)
+    inherited = validate(Recipe, own, asked | {"data.think": False})
+    return inherited, select(inherited.data, explicit=recipe.data.model_fields_set)
+
+
+def _chosen_splits(selection: Selection, recipe: Recipe) -> list[str]:
+    wanted = "all" if selection.data.split == "none" and recipe.eval.split == "test" else recipe.eval.split
+    names = {"test": TESTED, "all": SPLITS}.get(wanted, (wanted,))
+    if splits := [name for name in names if selection.splits[name]]:
+        return splits
+    raise UserError(f"no puzzle of the source is in the {wanted} split. To score all of them, use eval.split=all")
+
+
+def _apart(sample: Sample) -> Sample:
+    """Held-out layouts and glyphs are a benchmark of their own."""
+    return replace(sample, puzzle=replace(sample.puzzle, benchmark=f"{sample.puzzle.benchmark}_ood"))
+
+
+def _shard() -> Shard:
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        return Shard()
+    from vcog_train.model.ranks import start_ranks
+
+    ranks = start_ranks()
+    return Shard(ranks.rank, ranks.size, ranks.gather)
+
+
+def _score_checkpoints(
+    responder: ChatResponder, exam: Exam, about: dict[str, Any], run: Path, output: Path, shard: Shard
+) -> None:
+    for checkpoint in checkpoints(run):
+        if problem := damage(checkpoint, resuming=False):
+            log.warning("Passing over %s: %s.", checkpoint.name, problem)
+            continue
+        responder.model.use(checkpoint)
+        own = about | {"model": public_name(str(checkpoint)), "step": checkpoint_step(checkpoint)}
+        results = evaluate(responder, exam, own, output / checkpoint.name, shard)["benchmarks"]
+        log.info("%s: %s", checkpoint.name, ", ".join(f"{name} {r['accuracy']:.1%}" for name, r in results.items()))
+
+
+def _keep_puzzles(samples: Mapping[str, list[Sample]], folder: Path) -> None:
+    if not folder.exists():
+        with staged(folder) as stage:
+            for split, shown in samples.items():
+                write_split(stage, split, shown, think=False)
+            write_manifest(stage, {"benchmarks": sorted({s.puzzle.benchmark for v in samples.values() for s in v})})
+
+
+def _tell_run(located: Located | None, metrics: dict[str, Any]) -> None:
+    """So that `vcog export` can put measured scores on the model card."""
+    if located and located.run:
+        with suppress(OSError):  # someone else's run, or a read-only disk
+            (located.run / SCORES).mkdir(exist_ok=True)
+            write_json(located.run / SCORES / f"{digest_of(metrics['settings'])}.json", metrics)

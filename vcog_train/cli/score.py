@@ -1,0 +1,25 @@
+"""`vcog score`"""
+
+from pathlib import Path
+
+from vcog_train.cli.arguments import Arguments
+from vcog_train.errors import UserError
+from vcog_train.eval.metrics import FORMAT, METRICS, measure
+from vcog_train.eval.predictions import PREDICTIONS, read_predictions, write_predictions
+from vcog_train.eval.summary import summary
+from vcog_train.files import new_folder, write_json
+
+
+def run(arguments: Arguments) -> None:
+    arguments.expect(least=1, most=1)
+    for key in arguments.without("output"):
+        raise UserError(f"unknown setting '{key}'. Usage: {arguments.usage}")
+    path = Path(arguments.words[0]).expanduser()
+    predictions = read_predictions(path)
+    name = path.resolve().parent.name if path.name == PREDICTIONS else path.resolve().stem
+    metrics = {"format": FORMAT, "model": name, "benchmarks": measure(predictions)}
+    if arguments.settings.get("output"):
+        with new_folder(arguments.output) as stage:
+            write_predictions(stage / PREDICTIONS, predictions)
+            write_json(stage / METRICS, metrics)
+    print(summary(metrics))
