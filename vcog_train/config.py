@@ -125,6 +125,13 @@ class Eval(Section):
     precision: Precision = "auto"
     likelihood: bool | Literal["auto"] = "auto"
     checkpoints: Literal["final", "all"] = "final"
+    prompt: Literal["auto", "direct", "cot"] = "auto"  # `auto` is a tuned model's own, and otherwise `cot`
+    examples: int = Field(default=0, ge=0, le=16)  # solved puzzles shown first, from training templates only
+    rounds: int = Field(default=1, ge=1, le=8)  # more than one: elimination and reflection
+    inputs: Literal["images", "matrix_only", "images_descriptions", "descriptions"] = "images"
+    matcher: str = "google/siglip-base-patch16-224"  # for `matrix_only`
+    blank_matrix: bool = False
+    rotations: bool = False
 
 
 class Recipe(Section):

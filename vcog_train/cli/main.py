@@ -21,6 +21,8 @@ COMMANDS = {
     "eval": ("model=RESPONDER [data.source=SOURCE] output=DIR", "Score a model, a run, a checkpoint or a control."),
     "score": ("PREDICTIONS [output=DIR]", "Work out metrics from our predictions or from the paper's authors'."),
     "ask": ("model=RESPONDER MATRIX OPTION...", "Answer one puzzle from image files."),
+    "report": ("DIR... output=FILE.html", "Gather evaluations or a study in one self-contained page."),
+    "study": ("NAME output=DIR [key=value ...]", "Redo one of the paper's tables: train, score and tabulate."),
     "export": ("RUN output=DIR [merge=true] [repo=USER/NAME]", "Write an adapter or merged model, or upload it."),
     "generate": ("count=N [seed=S] output=DIR", "Draw new puzzles, with their scenes and rules."),
     "configs": ("[NAME]", "Print where the bundled Accelerate configurations are."),
