@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 from typing import Any, get_args
 
+from vcog_train.eval.people import beside_people
 from vcog_train.eval.predictions import Prediction, Status
 from vcog_train.eval.statistics import interval
 
@@ -48,6 +49,8 @@ def _benchmark(name: str, predictions: list[Prediction]) -> dict[str, Any]:
         result[title] = {str(value): score(group) for value, group in _grouped(predictions, key).items()}
     if kinds := Counter(p.error_kind for p in predictions if p.error_kind):
         result["error_kinds"] = dict(kinds.most_common())
+    if people := beside_people(predictions):
+        result["people"] = people
     if all(p.likeliest for p in predictions):
         result["letter_likelihood"] = score(predictions, lambda p: p.likeliest == p.answer)
     if all(p.options_only for p in predictions):

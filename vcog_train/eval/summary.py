@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from vcog_train.eval.people import describe_people
+
 _LINES = {
     "options_only": "options-only control, which never sees the matrix",
     "where_options_only_fails": "on the puzzles that this control gets wrong",
@@ -28,6 +30,8 @@ def summary(metrics: dict[str, Any]) -> str:
         if failed := ", ".join(f"{n} {status}" for status, n in result["statuses"].items() if n and status != "ok"):
             lines.append(f"  counted as wrong: {failed}")
         lines += [f"  {title}: {percent(result[key])}" for key, title in _LINES.items() if key in result]
+        if "people" in result:
+            lines.append(f"  {describe_people(result['people'])}")
         for key, title in _BREAKDOWNS.items():
             if groups := result.get(key):
                 counts = (f"{group}: {score['correct']}/{score['total']}" for group, score in groups.items())
