@@ -71,7 +71,7 @@ class Teacher(Api):
 
 class Data(Section):
     source: str = Field(default="hf:vcog/vcog-bench", min_length=1)
-    split: Literal["templates", "paper", "none"] = "templates"
+    split: Literal["templates", "paper", "none", "recoloured_test", "recoloured_train"] = "templates"
     split_seed: int = Field(default=0, ge=0)
     reasoning: Literal["solver", "descriptions", "teacher", "file", "none"] = "solver"
     think: bool = True  # false keeps the puzzles that have reasoning, and trains on their answers alone

@@ -91,6 +91,8 @@ def _generated(data: Data) -> Selection:
 
     if data.split == "paper":
         raise UserError("data.split=paper is a split of MaRs-IB, not of generated puzzles")
+    if data.split.startswith("recoloured"):
+        raise UserError(f"data.split={data.split} needs puzzles on disk: write some with `vcog generate`")
     # Unlike `vcog generate`, a recipe is no use without puzzles to validate and test on.
     count = data.generator.count
     shares = {"validation_count": min(64, count // 10), "test_count": min(500, max(1, count // 2))}

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from itertools import chain, zip_longest
 
 from vcog_train.config import Data
+from vcog_train.data_prep.recoloured import recoloured_training
 from vcog_train.data_prep.sources import Source
 from vcog_train.errors import UserError
 from vcog_train.files import digest_of
@@ -31,6 +32,8 @@ def split_source(source: Source, data: Data) -> Splits:
     for name, puzzle in zip(names, trainable, strict=True):
         splits[name].append(puzzle)
     splits["raven"] = [puzzle for puzzle in source.puzzles if puzzle.benchmark == "raven"]
+    if data.split.startswith("recoloured"):
+        splits["train"] = recoloured_training(splits["train"], limited(splits["test"], data.limit), data)
     return splits
 
 

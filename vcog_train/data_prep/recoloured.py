@@ -1,0 +1,61 @@
+"""Two training sets that differ only in whether they leak, for a source that has each puzzle in one palette.
+
+The paper trains on two recolourings of each test puzzle. `recoloured_test` does the same with copies made here, and
+`recoloured_train` trains on as many such copies of puzzles from training templates of the same levels. Both keep the
+validation and test puzzles of the split by template.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from PIL import Image
+
+from vcog_train.config import Data
+from vcog_train.errors import UserError
+from vcog_train.puzzles.images import Picture
+from vcog_train.puzzles.puzzle import Puzzle
+
+
+def recoloured_training(train: list[Puzzle], test: list[Puzzle], data: Data) -> list[Puzzle]:
+    """`test` is already cut to `data.limit`, and first copies come first, so that every test puzzle keeps one."""
+    if not test or len(train) < len(test):
+        raise UserError(
+            f"data.split={data.split} needs test puzzles and at least as many training puzzles; "
+            f"the split by template of {data.source} has {len(test)} and {len(train)}"
+        )
+    originals = test if data.split == "recoloured_test" else _counterparts(train, test)
+    return [_copy(puzzle, turns) for turns in (1, 2) for puzzle in originals][: data.limit]
+
+
+def _counterparts(train: list[Puzzle], test: list[Puzzle]) -> list[Puzzle]:
+    """For each test template, as many puzzles of an unused training template of the nearest level."""
+    free, chosen = _by_template(train), list[Puzzle]()
+    for wanted in _by_template(test):
+        nearest = min(free, key=lambda group: abs((group[0].level or 0) - (wanted[0].level or 0)), default=None)
+        if nearest:
+            free.remove(nearest)
+            chosen += nearest[: len(wanted)]
+    taken = {puzzle.id for puzzle in chosen}
+    # Where templates differ in size, others make up the number.
+    return [*chosen, *(puzzle for puzzle in train if puzzle.id not in taken)][: len(test)]
+
+
+def _by_template(puzzles: list[Puzzle]) -> list[list[Puzzle]]:
+    groups = defaultdict(list)
+    for puzzle in sorted(puzzles, key=lambda puzzle: (puzzle.level or 0, puzzle.id)):
+        groups[puzzle.template].append(puzzle)
+    return list(groups.values())
+
+
+def _copy(puzzle: Puzzle, turns: int) -> Puzzle:
+    matrix, *options = (Picture(p.name, partial(_turned, p.load, turns), p.path) for p in puzzle.pictures)
+    copy = replace(puzzle, id=f"recoloured{turns}/{puzzle.id}", matrix=matrix, options=tuple(options))
+    return replace(copy, descriptions=None, reasoning=None, scenes=None)  # these name the old colours
+
+
+def _turned(load: Callable[[], Image.Image], turns: int) -> Image.Image:
+    """Turns every hue by a third of the circle. Greys, edges and the distances between colours stay exactly."""
+    channels = load().split()
+    return Image.merge("RGB", channels[turns:] + channels[:turns])
