@@ -1,0 +1,205 @@
+"""The study file, and the cells that it stands for: models x protocols x test sets x seeds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StringConstraints, ValidationError
+
+from vcog_train.config import Recipe, Section, bundled, flatten, load_recipe, read_yaml
+from vcog_train.errors import UserError
+from vcog_train.eval.responders import public_name
+from vcog_train.files import digest_of
+
+FORMAT = 1
+RECORD_SUFFIX = ".study.json"
+RUNS, EVALS = "runs", "evals"
+
+Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9_]{1,40}$")]  # these become folders' names
+
+_OWN_KEYS = ("recipe", "seeds", "only", "also")
+_SCORING_KEYS = ("eval.", "api.")
+
+
+class Variant(Section):
+    label: str | None = None
+    settings: dict[str, Any] = Field(default_factory=dict)
+
+
+class Model(Variant):
+    train: bool = False
+    recipe: str | None = None  # in place of the study's
+    responder: str | None = None  # scored as it is, whatever model= says
+    against: Name | None = None  # the model that its paired difference is taken from; by default, the first
+
+
+class Published(Section):
+    label: str
+    model: str = ""  # as model= would name it
+    beside: str | None = None  # a row: MODEL or MODEL/PROTOCOL
+    scores: dict[str, float]  # by benchmark or task, in the table's own unit
+
+
+class Task(Section):
+    label: str | None = None
+    metrics: tuple[str, ...] = ()  # by default, all that the task reports
+    scale: float = 1
+
+
+class Harness(Section):
+    """How lmms-eval is run."""
+
+    python: str | None = None  # of its own environment
+    tasks: tuple[str, ...] = Field(min_length=1)
+    shown: dict[str, Task] = Field(default_factory=dict)
+    backend: str | None = None  # its --model; by default, from the model's type
+    model_args: str = ""
+    include_path: str | None = None
+    limit: int | None = Field(default=None, ge=1)
+    batch_size: int = Field(default=1, ge=1)
+
+
+class Study(Section):
+    format: Literal[1] = 1
+    title: str
+    description: str = ""
+    recipe: str = "vcog"
+    settings: dict[str, Any] = Field(default_factory=dict)
+    seeds: tuple[Annotated[int, Field(ge=0, lt=2**32)], ...] = Field(default=(0, 1, 2), min_length=1)
+    models: dict[Name, Model] = Field(min_length=1)
+    protocols: dict[Name, Variant] = Field(default={"": Variant()}, min_length=1)
+    tests: dict[Name, Variant] = Field(default={"": Variant()}, min_length=1)
+    by_level: bool = False
+    only: tuple[str, ...] = ()  # these models and not the others
+    also: tuple[str, ...] = ()  # more responders
+    paper: tuple[Published, ...] = ()
+    lmms_eval: Harness | None = None
+
+
+@dataclass(frozen=True)
+class Row:
+    model: str
+    protocol: str
+    label: str
+    against: str | None  # another row's name
+
+    @property
+    def name(self) -> str:
+        return "/".join(filter(None, (self.model, self.protocol)))
+
+
+@dataclass(frozen=True)
+class Cell:
+    row: Row
+    test: str
+    seed: int
+    training: Recipe | None
+    scoring: Recipe  # its model is the base, even where a run is to be scored
+    has_source: bool  # false where a run is scored on its own test split
+
+    @property
+    def run(self) -> Path:
+        return Path(RUNS, f"{self.row.model}-seed{self.seed}")
+
+    @property
+    def folder(self) -> Path:
+        return Path(EVALS, "-".join(filter(None, (self.row.model, self.row.protocol, self.test, f"seed{self.seed}"))))
+
+
+def load_study(name: str, overrides: Mapping[str, str]) -> tuple[Study, list[Cell]]:
+    """`overrides` are the study's own keys, `lmms_eval.` keys, and recipe settings for every cell."""
+    values = read_yaml(name, "study") | {key: overrides[key] for key in _OWN_KEYS if key in overrides}
+    settings = {key: value for key, value in overrides.items() if key not in _OWN_KEYS}
+    for key in [key for key in settings if key.startswith("lmms_eval.")]:
+        if not isinstance(values.get("lmms_eval"), dict):
+            raise UserError(f"{key} has no effect, since the study {name} does not use lmms-eval")
+        values["lmms_eval"][key.removeprefix("lmms_eval.")] = settings.pop(key)
+    try:
+        study = Study.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"]))
+        reason = "there is no such key" if problem["type"] == "extra_forbidden" else problem["msg"]
+        raise UserError(f"study {name}: {key} is not valid: {reason}") from None
+    _check(study)
+    study = _with_chosen_models(study)
+    beside = Path(name).expanduser().parent if name not in bundled("study") else Path()
+    cells = [
+        _cell(study, row, test, seed, settings, beside)
+        for row, test, seed in product(_rows(study), study.tests, study.seeds)
+    ]
+    _require_distinct(cells)
+    return study, cells
+
+
+def _check(study: Study) -> None:
+    if len(set(study.seeds)) < len(study.seeds):
+        raise UserError(f"seeds={','.join(map(str, study.seeds))} names a seed twice")
+    named = [*study.only, *(model.against for model in study.models.values() if model.against)]
+    for name in set(named) - study.models.keys():
+        raise UserError(f"the study has no model '{name}'. It has: {', '.join(study.models)}")
+    rows = {Row(model, protocol, "", None).name for model, protocol in product(study.models, study.protocols)}
+    for name in {entry.beside for entry in study.paper if entry.beside} - rows:
+        raise UserError(f"paper: there is no row '{name}' to stand beside. There are: {', '.join(sorted(rows))}")
+    for name, model in study.models.items():
+        if model.train and model.responder:
+            raise UserError(f"models.{name}: a responder is scored as it is, and cannot have train: true")
+    for kind, variants, allowed in (
+        ("protocols", study.protocols, _SCORING_KEYS),
+        ("tests", study.tests, ("data.", "eval.split")),
+    ):
+        for name, variant in variants.items():
+            for key in (key for key, _ in flatten(variant.settings) if not key.startswith(allowed)):
+                raise UserError(f"{kind}.{name} cannot set {key}, only keys that start with {' or '.join(allowed)}")
+
+
+def _with_chosen_models(study: Study) -> Study:
+    models = {name: model for name, model in study.models.items() if name in study.only or not study.only}
+    for responder in study.also:
+        label = public_name(responder)
+        words = "".join(c if c.isascii() and c.isalnum() else "_" for c in label.lower())
+        models[f"{words[-32:]}_{digest_of(responder)[:6]}"] = Model(label=label, responder=responder)
+    return study.model_copy(update={"models": models})
+
+
+def _rows(study: Study) -> list[Row]:
+    """A protocol is compared with the same model's first, and that with another model's."""
+    first_model, first_protocol = next(iter(study.models)), next(iter(study.protocols))
+    rows = []
+    for (name, model), (protocol, variant) in product(study.models.items(), study.protocols.items()):
+        rival = model.against if model.against in study.models else first_model
+        against = Row(str(rival) if protocol == first_protocol else name, first_protocol, "", None).name
+        label = ", ".join(filter(None, (model.label or name, variant.label or protocol)))
+        rows.append(Row(name, protocol, label, None if (rival, protocol) == (name, first_protocol) else against))
+    return rows
+
+
+def _cell(study: Study, row: Row, test: str, seed: int, overrides: Mapping[str, Any], beside: Path) -> Cell:
+    model = study.models[row.model]
+    own = dict(flatten(study.settings)) | dict(flatten(model.settings))
+    if "seed" in own | dict(overrides):
+        raise UserError("a study has several seeds: give them as seeds=0,1,2")
+    name = model.recipe or study.recipe
+    name = str(beside / name) if name not in bundled("recipe") and (beside / name).is_file() else name
+    fixed = {"seed": seed} | ({"model": model.responder} if model.responder else {})
+    protocol, puzzles = (dict(flatten(v.settings)) for v in (study.protocols[row.protocol], study.tests[test]))
+    training = load_recipe(name, {**own, **overrides, **fixed}) if model.train else None
+    # A test set keeps its own puzzles, or data.source= would turn every test set into the training data.
+    scoring = load_recipe(name, {**own, **protocol, **overrides, **puzzles, **fixed})
+    if not model.train:  # so that one eval.checkpoints=all serves a study that also has a base model
+        scoring = scoring.model_copy(update={"eval": scoring.eval.model_copy(update={"checkpoints": "final"})})
+    has_source = not model.train or any(key.startswith("data.") for key in puzzles)
+    return Cell(row, test, seed, training, scoring, has_source)
+
+
+def _require_distinct(cells: list[Cell]) -> None:
+    first: dict[str, Row] = {}
+    for cell in cells:
+        what = digest_of([cell.test, bool(cell.training), cell.scoring.model_dump(mode="json")])
+        if first.setdefault(what, cell.row) != cell.row:
+            raise UserError(
+                f"the rows {first[what].name} and {cell.row.name} would be the same experiment: "
+                "leave out the setting that the study varies"
+            )

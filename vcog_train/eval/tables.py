@@ -1,0 +1,84 @@
+"""One table in Markdown, CSV and LaTeX. Whatever its cells hold stays text in each."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vcog_train.files import write_text
+
+_TEX = {
+    **{special: f"\\{special}" for special in "&%$#_{}"},
+    **{bracket: f"{{{bracket}}}" for bracket in "[]*"},  # after a row's end, these would be read as its arguments
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    notes: list[str]
+    records: list[dict[str, Any]]  # the same figures unrounded, one to a column
+
+    @classmethod
+    def of(cls, title: str, shown: list[dict[str, str]], notes: list[str], records: list[dict[str, Any]]) -> "Table":
+        """Leaves out the columns that are empty."""
+        header = [name for name in shown[0] if any(row[name] for row in shown)]
+        return cls(title, header, [[row[name] for name in header] for row in shown], notes, records)
+
+    def write(self, folder: Path, name: str) -> None:
+        for suffix, text in (("md", self.markdown()), ("csv", self.csv()), ("tex", self.latex())):
+            write_text(folder / f"{name}.{suffix}", text)
+
+    def markdown(self) -> str:
+        cells = [[_markdown(cell) for cell in row] for row in (self.header, *self.rows)]
+        widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+        cells.insert(1, ["-" * width for width in widths])
+        lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells]
+        notes = [f"- {_markdown(note)}" for note in self.notes]
+        return "\n".join([f"# {_markdown(self.title)}", "", *lines, "", *notes, ""])
+
+    def csv(self) -> str:
+        text = io.StringIO()
+        writer = csv.DictWriter(text, list(self.records[0]))
+        writer.writeheader()
+        writer.writerows({key: _spreadsheet(value) for key, value in record.items()} for record in self.records)
+        return text.getvalue()
+
+    def latex(self) -> str:
+        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (self.header, *self.rows))
+        lines = [
+            "% Needs the packages booktabs and graphicx.",
+            r"\begin{table*}",
+            rf"\caption{{{_latex(self.title)}}}",
+            r"\resizebox{\linewidth}{!}{%",
+            rf"\begin{{tabular}}{{{'l' * len(self.header)}}}",
+            *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+            r"\end{tabular}}",
+            rf"\par\smallskip{{\footnotesize {' '.join(map(_latex, self.notes))}\par}}",
+            r"\end{table*}",
+        ]
+        return "\n".join(lines) + "\n"
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+
+
+def _latex(text: str) -> str:
+    return "".join(_TEX.get(character, character) for character in " ".join(text.split()))
+
+
+def _spreadsheet(value: Any) -> Any:
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+    return round(value, 6) if isinstance(value, float) else value
