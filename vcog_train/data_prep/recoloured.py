@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 from PIL import Image
 
@@ -30,13 +31,17 @@ def recoloured_training(train: list[Puzzle], test: list[Puzzle], data: Data) -> 
 
 
 def _counterparts(train: list[Puzzle], test: list[Puzzle]) -> list[Puzzle]:
-    """For each test template, as many puzzles of an unused training template of the nearest level."""
-    free, chosen = _by_template(train), list[Puzzle]()
-    for wanted in _by_template(test):
-        nearest = min(free, key=lambda group: abs((group[0].level or 0) - (wanted[0].level or 0)), default=None)
-        if nearest:
-            free.remove(nearest)
-            chosen += nearest[: len(wanted)]
+    """For each test template, as many puzzles of its own training template: nearest in level, and alike in layout."""
+
+    def distance(pair: tuple[list[Puzzle], list[Puzzle]]) -> tuple[int, bool]:
+        one, other = pair[0][0], pair[1][0]
+        return abs((one.level or 0) - (other.level or 0)), one.layout != other.layout
+
+    chosen, paired = list[Puzzle](), set[str]()
+    for wanted, offered in sorted(product(_by_template(test), _by_template(train)), key=distance):
+        if paired.isdisjoint(templates := {wanted[0].template, offered[0].template}):
+            paired |= templates
+            chosen += offered[: len(wanted)]
     taken = {puzzle.id for puzzle in chosen}
     # Where templates differ in size, others make up the number.
     return [*chosen, *(puzzle for puzzle in train if puzzle.id not in taken)][: len(test)]
