@@ -1,0 +1,88 @@
+"""`vcog export`"""
+
+import logging
+import shlex
+import shutil
+import uuid
+from itertools import chain, islice
+from pathlib import Path
+
+from vcog_train.chat import Sample
+from vcog_train.cli.arguments import Arguments
+from vcog_train.config import Export, validate
+from vcog_train.data_prep.prepared import Prepared
+from vcog_train.errors import UserError
+from vcog_train.files import cache_folder, require_unused
+from vcog_train.model.runs import EXPORT_RECORD, RUN_RECORD, Located, locate
+from vcog_train.model.upload import Repository, export_files, require_hub_id
+
+log = logging.getLogger(__name__)
+
+_CHECKED_PUZZLES = 4
+
+
+def run(arguments: Arguments) -> None:
+    arguments.expect(least=1, most=1)
+    export(Path(arguments.words[0]).expanduser(), validate(Export, {}, arguments.settings))
+
+
+def export(source: Path, settings: Export) -> None:
+    """`source` is a run or a checkpoint, or an earlier export that is only to be uploaded."""
+    if not (settings.output or settings.repo):
+        raise UserError("say where the export goes: output=DIR, repo=USER/NAME, or both")
+    if settings.public and not settings.repo:
+        raise UserError("public=true needs repo=USER/NAME")
+    repository = Repository(settings.repo, settings.public) if settings.repo else None
+    if (source / EXPORT_RECORD).is_file():
+        if not repository or settings.model_fields_set - {"repo", "public"}:
+            raise UserError(f"{source} is already an export, so it takes only repo= and public=. Export its run again")
+        export_files(source)
+        repository.check()
+        repository.create()
+        _upload(source, repository)
+        return
+
+    located, samples = _open_run(source, settings)
+    output = Path(settings.output) if settings.output else cache_folder("exports") / uuid.uuid4().hex[:12]
+    require_unused(output)
+    if repository:
+        repository.check()
+
+    from vcog_train.model.export import Exporter
+
+    exporter = Exporter.plan(located, settings)
+    if repository:
+        repository.create()
+    record = exporter.write(output, samples)
+    if settings.output:
+        log.info("Exported to %s", output)
+    if not record["export"]["scores"]:
+        log.info("The card has no scores. To add them, run `vcog eval model=%s output=DIR` before exporting.", source)
+    if not (record["base"]["on_hub"] or exporter.merge):
+        log.info("The base model goes by its folder's name. If it is on the Hub, name it with base_id=OWNER/NAME.")
+    if repository:
+        _upload(output, repository)
+    if not settings.output:
+        shutil.rmtree(output)
+
+
+def _open_run(source: Path, settings: Export) -> tuple[Located, list[Sample]]:
+    if settings.base_id:
+        require_hub_id("base_id", settings.base_id)
+    located = locate(str(source.resolve()), settings.base) if source.is_dir() else None
+    if not (located and located.run):
+        raise UserError(f"{source} is not a run or one of its checkpoints: it has no {RUN_RECORD}")
+    if not settings.base and Path(located.base).is_absolute() and not Path(located.base).is_dir():
+        raise UserError(f"the run's base model is no longer at {located.base}: say where it is with base=MODEL")
+    data = Prepared.open(located.run / "data")
+    puzzles = islice(chain(data.stream("validation"), data.stream("train")), _CHECKED_PUZZLES)
+    return located, [Sample.shuffled(puzzle, seed=0) for puzzle in puzzles]
+
+
+def _upload(folder: Path, repository: Repository) -> None:
+    retry = shlex.join(["vcog", "export", str(folder), f"repo={repository.name}"] + ["public=true"] * repository.public)
+    try:
+        address = repository.upload(folder)
+    except UserError as error:
+        raise UserError(f"{error}. The export is kept. To upload it, run: {retry}") from None
+    log.info("Uploaded to %s (%s)", address, "public" if repository.public else "private")

@@ -1,0 +1,73 @@
+"""What an export says about where it came from, with nothing in it of this machine."""
+
+import logging
+import re
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from vcog_train.errors import UserError
+from vcog_train.files import read_json, write_json
+from vcog_train.model.loading import Base
+
+log = logging.getLogger(__name__)
+
+_SNAPSHOT = re.compile(r"/models--([^/]+)/snapshots/([0-9a-f]{40})$")
+_PATH = re.compile(r"(?:^|:)(?:[/\\~]|\.\.?[/\\])")  # also after a prefix, as in openai:/models/teacher
+
+
+def published_base(trained_from: dict[str, Any], base: Base, base_id: str | None) -> dict[str, Any]:
+    """The name under which others find the base model. Refuses one that is not what the run was trained from."""
+    then, now = _on_hub(trained_from["name"], trained_from["revision"]), _on_hub(base.name, base.revision)
+    if then and now:
+        same = then[1] == now[1]
+    elif base.is_local and not trained_from["revision"]:
+        same = base.fingerprint == trained_from["fingerprint"]
+    else:  # a commit cannot be compared with a folder's content
+        same = True
+        log.warning("Taking it on trust that %s holds the weights that the run was trained from.", base.name)
+    if not same:
+        raise UserError(f"the weights of {base.name} are not those that the run was trained from")
+    name, revision = then or now or (Path(trained_from["name"]).name, None)
+    if base_id and base_id != name:
+        name, revision = base_id, None
+    on_hub = bool(base_id or then or now)
+    return {"name": name, "revision": revision, "fingerprint": trained_from["fingerprint"], "on_hub": on_hub}
+
+
+def _on_hub(name: str, revision: str | None) -> tuple[str, str] | None:
+    if revision:
+        return name, revision
+    match = _SNAPSHOT.search(Path(name).as_posix())
+    return (match[1].replace("--", "/"), match[2]) if match else None
+
+
+def public_record(record: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:
+    recipe = without_paths(record["recipe"]) | {"model": base["name"], "base": None, "output": None}
+    annotations = recipe["data"]["annotations"]
+    recipe["data"] |= {"source": record["data"]["source"], "annotations": annotations and Path(annotations).name}
+    return record | {"recipe": recipe, "base": base}
+
+
+def without_paths(value: Any) -> Any:
+    """Settings, with each path cut down to its last part."""
+    if isinstance(value, dict):
+        return {key: without_paths(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_paths(item) for item in value]
+    return PureWindowsPath(value).name if isinstance(value, str) and _PATH.search(value) else value
+
+
+def forget_origins(folder: Path) -> None:
+    """transformers notes in its configs where they were loaded from, and passes on what earlier saves noted."""
+
+    def cleaned(config: Any) -> Any:
+        if not isinstance(config, dict):
+            return config
+        return {
+            key: cleaned(value)
+            for key, value in config.items()
+            if not (isinstance(value, str) and key.endswith(("name_or_path", "_file", "_dir")))
+        }
+
+    for path in folder.glob("*config.json"):
+        write_json(path, cleaned(read_json(path)))
