@@ -17,6 +17,7 @@ OPTION_REFERENCE = re.compile(r"\[\[(\d+)\]\]")
 _THINK = re.compile(r"<think>(.*?)(?:</think>|\Z)", re.IGNORECASE | re.DOTALL)
 _ANSWER = re.compile(r"<answer>([^<]*)</answer>", re.IGNORECASE)
 _LETTER = re.compile(r"(?:option\s+)?\(?([a-z])[).]?", re.IGNORECASE | re.ASCII)
+_NEED = re.compile(r"^Need (.+)\.$", re.MULTILINE)  # as the solver's reasoning puts it
 
 # The order of the images is also given in words, because some servers move all images ahead of the text.
 TASK = (
@@ -143,3 +144,16 @@ def read_answer(reply: str, letters: str) -> str | None:
         return None
     match = _LETTER.fullmatch(answer[1].strip())
     return match[1].upper() if match and match[1].upper() in letters else None
+
+
+def read_description(reply: str) -> str | None:
+    """What a model that saw no options says the missing cell shows: its one answer tag, or its untagged words."""
+    outside = _outside_thought(reply)
+    tagged = _ANSWER.findall(outside)
+    if len(tagged) > 1 or len(TAG.findall(outside)) != 2 * len(tagged):
+        return None
+    text = " ".join((tagged[0] if tagged else outside).split())
+    if _LETTER.fullmatch(text):  # a tuned model answers with a letter from habit, and describes the cell on the way
+        needs = _NEED.findall(read_thought(reply))
+        return needs[0] if len(needs) == 1 else None
+    return text or None

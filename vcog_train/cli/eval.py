@@ -16,11 +16,13 @@ from vcog_train.data_prep.prepared import Prepared, write_manifest, write_split
 from vcog_train.data_prep.selection import Selection, from_prepared, select
 from vcog_train.data_prep.splits import SPLITS, TESTED
 from vcog_train.errors import UserError
+from vcog_train.eval.protocols import PLAIN, as_shown, choose_examples, protocol_name, protocol_settings
 from vcog_train.eval.responders import ChatResponder, locate_model, open_responder, public_name
 from vcog_train.eval.runner import PUZZLES, Exam, Shard, evaluate, require_own
 from vcog_train.eval.summary import summary
 from vcog_train.files import digest_of, exclusive, staged, write_json
 from vcog_train.model.runs import SCORES, Located, checkpoint_step, checkpoints, damage
+from vcog_train.puzzles.puzzle import Puzzle
 
 log = logging.getLogger(__name__)
 
@@ -51,14 +53,21 @@ def score_model(recipe: Recipe, given: Mapping[str, Any], has_source: bool, outp
         split: [Sample.shuffled(puzzle, recipe.seed) for puzzle in puzzles]
         for split, puzzles in load_for_scoring(selection, splits, with_scenes).items()
     }
-    log.info("Scoring %s on %s puzzles.", recipe.model, " and ".join(f"{len(v)} {k}" for k, v in samples.items()))
+    tested = [_apart(sample) if split == "ood" else sample for split in samples for sample in samples[split]]
     exam = Exam(
-        [_apart(sample) if split == "ood" else sample for split in samples for sample in samples[split]],
+        [shown for sample in tested for shown in as_shown(sample, recipe.eval)],
         set(located.record["templates"]) if located and located.record else None,
-        {"seed": recipe.seed},
+        {"seed": recipe.seed, **protocol_settings(recipe.eval)},
+        protocol_name(recipe.eval, located.prompt if located else None),
     )
-    data = {"source": selection.public_name, "split": selection.data.split, "scored": list(samples)}
-    about = {"model": public_name(recipe.model), "data": data | {"limit": selection.data.limit}}
+    examples: tuple[Sample, ...] = ()
+    if isinstance(responder, ChatResponder) and recipe.eval.examples:
+        examples = _examples(selection, tested, recipe, responder.protocol.prompt.think)
+        responder = responder.with_examples(examples)
+    log.info("Scoring %s on %s puzzles.", recipe.model, " and ".join(f"{len(v)} {k}" for k, v in samples.items()))
+    data: dict[str, Any] = {"source": selection.public_name, "split": selection.data.split, "scored": list(samples)}
+    data |= {"limit": selection.data.limit, "examples": [example.puzzle.id for example in examples]}
+    about = {"model": public_name(recipe.model), "data": data}
     shard = _shard()
     with ExitStack() as stack:
         if shard.rank == 0:
@@ -98,6 +107,17 @@ def _chosen_splits(selection: Selection, recipe: Recipe) -> list[str]:
     raise UserError(f"no puzzle of the source is in the {wanted} split. To score all of them, use eval.split=all")
 
 
+def _examples(selection: Selection, tested: list[Sample], recipe: Recipe, think: bool) -> tuple[Sample, ...]:
+    data = selection.data.model_copy(update={"limit": None})  # the limit is on what is scored
+    if selection.data.limit:
+        selection = from_prepared(selection.origin, data, ()) if selection.origin else select(data)
+
+    def solved(puzzle: Puzzle) -> Puzzle:
+        return load_for_scoring(Selection(data, {"train": [puzzle]}), ["train"], think)["train"][0]
+
+    return choose_examples(selection.splits["train"], tested, solved, recipe.eval, think, recipe.seed)
+
+
 def _apart(sample: Sample) -> Sample:
     """Held-out layouts and glyphs are a benchmark of their own."""
     return replace(sample, puzzle=replace(sample.puzzle, benchmark=f"{sample.puzzle.benchmark}_ood"))
@@ -134,8 +154,8 @@ def _keep_puzzles(samples: Mapping[str, list[Sample]], folder: Path) -> None:
 
 
 def _tell_run(located: Located | None, metrics: dict[str, Any]) -> None:
-    """So that `vcog export` can put measured scores on the model card."""
-    if located and located.run:
+    """So that `vcog export` can put measured scores on the model card. A control's would mislead there."""
+    if located and located.run and metrics.get("protocol", PLAIN) == PLAIN:
         with suppress(OSError):  # someone else's run, or a read-only disk
             (located.run / SCORES).mkdir(exist_ok=True)
             write_json(located.run / SCORES / f"{digest_of(metrics['settings'])}.json", metrics)

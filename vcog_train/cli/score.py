@@ -6,6 +6,7 @@ from vcog_train.cli.arguments import Arguments
 from vcog_train.errors import UserError
 from vcog_train.eval.metrics import FORMAT, METRICS, measure
 from vcog_train.eval.predictions import PREDICTIONS, read_predictions, write_predictions
+from vcog_train.eval.protocols import PLAIN
 from vcog_train.eval.summary import summary
 from vcog_train.files import new_folder, write_json
 
@@ -16,8 +17,10 @@ def run(arguments: Arguments) -> None:
         raise UserError(f"unknown setting '{key}'. Usage: {arguments.usage}")
     path = Path(arguments.words[0]).expanduser()
     predictions = read_predictions(path)
-    name = path.resolve().parent.name if path.name == PREDICTIONS else path.resolve().stem
-    metrics = {"format": FORMAT, "model": name, "benchmarks": measure(predictions)}
+    path = path.resolve()
+    name = path.name if path.is_dir() else path.parent.name if path.name == PREDICTIONS else path.stem
+    protocol = predictions[0].protocol or PLAIN
+    metrics = {"format": FORMAT, "model": name, "protocol": protocol, "benchmarks": measure(predictions)}
     if arguments.settings.get("output"):
         with new_folder(arguments.output) as stage:
             write_predictions(stage / PREDICTIONS, predictions)

@@ -18,6 +18,7 @@ from vcog_train.chat import Sample
 from vcog_train.config import Data
 from vcog_train.data_prep import teacher
 from vcog_train.data_prep.annotations import from_descriptions, from_file
+from vcog_train.data_prep.overlap import describe_overlap, find_overlap
 from vcog_train.data_prep.prepared import Prepared, write_manifest, write_split
 from vcog_train.data_prep.review import write_review
 from vcog_train.data_prep.selection import Selection
@@ -86,6 +87,7 @@ def prepare(selection: Selection, folder: Path, seed: int) -> Prepared:
             "left_out": left_out,
         },
     )
+    prepared = write_manifest(folder, prepared.manifest | {"overlap": find_overlap(prepared)})
     shown = (
         (split, Sample.shuffled(puzzle, seed))
         for split in counts
@@ -133,7 +135,8 @@ def describe(prepared: Prepared) -> str:
     manifest = prepared.manifest
     counts = ", ".join(f"{count} {split}" for split, count in manifest["counts"].items())
     left_out = f"; {len(manifest['left_out'])} left out (see manifest.json)" if manifest["left_out"] else ""
-    return f"Puzzles: {counts}{left_out}. Reasoning: {manifest['settings']['reasoning']}."
+    summary = f"Puzzles: {counts}{left_out}. Reasoning: {manifest['settings']['reasoning']}."
+    return "\n".join([summary, *describe_overlap(manifest.get("overlap"))])
 
 
 def _loaded(

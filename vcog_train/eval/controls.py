@@ -1,26 +1,41 @@
 """Responders that are not language models."""
 
+import math
 import random
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import combinations
 
+import cv2
 import numpy as np
 
 from vcog_train.chat import Reply, Sample, write_answer, write_reply
+from vcog_train.puzzles.puzzle import Puzzle
 
 SOLVER_NOTE = "The solver was developed on the 480 MaRs-VQA puzzles, and its abstentions count as wrong (unparsed)."
 
 
-def options_only(sample: Sample) -> str:
-    """The option that is nearest to the others in pixels. Ties go by the shuffled order, never by the file's."""
-    images = [picture.load() for picture in sample.pictures[1:]]
+def most_typical(puzzle: Puzzle) -> list[int]:
+    """The option with the least mean absolute pixel distance to the others, and any that have its very pixels.
+
+    Ties go by Euclidean distance and then by the pixels' hash, so neither the files' order nor the seed has a say.
+    """
+    images = [picture.load() for picture in puzzle.options]
     size = min(image.size for image in images)
-    pixels = [np.asarray(image.resize(size), np.int16) for image in images]
-    distances = np.zeros(len(pixels))
-    for first in range(len(pixels)):
-        for second in range(first):
-            distances[[first, second]] += np.abs(pixels[first] - pixels[second]).sum()
-    return sample.letters[int(distances.argmin())]
+    pixels = [np.asarray(image if image.size == size else image.resize(size)) for image in images]
+    absolute, squared = np.zeros((2, len(pixels), len(pixels)))
+    for a, b in combinations(range(len(pixels)), 2):
+        absolute[a, b] = absolute[b, a] = cv2.norm(pixels[a], pixels[b], cv2.NORM_L1)
+        squared[a, b] = squared[b, a] = round(cv2.norm(pixels[a], pixels[b], cv2.NORM_L2SQR))
+    ranks = [
+        (absolute[option].sum(), math.fsum(np.sqrt(squared[option])), picture.digest)
+        for option, picture in enumerate(puzzle.options)
+    ]
+    return [option for option, rank in enumerate(ranks) if rank == min(ranks)]
+
+
+def first_shown(sample: Sample, options: list[int]) -> str:
+    return min(map(sample.letter_of, options))
 
 
 def _random(sample: Sample, seed: int) -> Reply:
@@ -28,7 +43,7 @@ def _random(sample: Sample, seed: int) -> Reply:
 
 
 def _options_only(sample: Sample, seed: int) -> Reply:
-    return Reply(write_answer(options_only(sample)))
+    return Reply(write_answer(first_shown(sample, most_typical(sample.puzzle))))
 
 
 def _solver(sample: Sample, seed: int) -> Reply:

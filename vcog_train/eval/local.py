@@ -1,5 +1,6 @@
 """A model on this machine as a responder. The base is loaded once, when first needed, for any number of adapters."""
 
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,14 +13,17 @@ from vcog_train.config import Eval
 from vcog_train.errors import UserError
 from vcog_train.model.adapters import adapter_digest, load_adapter, read_adapter
 from vcog_train.model.decoding import Decoder
+from vcog_train.model.families import FAMILIES
 from vcog_train.model.features import FeatureCache
 from vcog_train.model.loading import Base, choose_dtype
 from vcog_train.model.memory import Costs, Memory
 from vcog_train.model.ranks import Ranks, start_ranks
 from vcog_train.model.runs import Located
+from vcog_train.model.stock import StockDecoder, require_room
 from vcog_train.model.tokens import Tokenizer, Tokens
 
 _MOST_ROWS = {"cpu": 96, "cuda": 512}
+_STOCK_ROWS = {"cpu": 4, "cuda": 8}  # stock `generate` reads a whole batch's prompts at once
 _PREFILL_TOKENS = {"cpu": 2048, "cuda": 16_384}
 
 
@@ -28,7 +32,7 @@ class LocalModel:
         self.ranks, self.settings, self.image_size = start_ranks(), settings, image_size
         self.base = Base.open(located.base, image_size, located.revision)
         self.dtype = choose_dtype(settings.precision, self.ranks.device)
-        self.tokenizer = Tokenizer(self.base.processor, self.base.family)
+        self._is_stock = self.base.config.model_type not in FAMILIES
         self.parameters = sum(parameter.numel() for parameter in self.base.outline.parameters())
         # An adapter that was trained on a quantised base is scored on one.
         self.quantized = bool(
@@ -40,7 +44,7 @@ class LocalModel:
         trained_from = located.record["base"] if located.run and located.record else {}
         if trained_from.get("name") == located.base and trained_from["fingerprint"] != self.base.fingerprint:
             raise UserError(f"{self.base.name} has changed since {located.run} was trained from it")
-        self._decoder: Decoder | None = None
+        self._decoder: Decoder | StockDecoder | None = None
         self._scratch = tempfile.TemporaryDirectory()
         self.use(located.adapter)
 
@@ -58,6 +62,17 @@ class LocalModel:
         self.largest_batch = 0
 
     def replies(self, chats: Sequence[Chat], max_new_tokens: int) -> Iterator[tuple[int, Reply]]:
+        chats = [self._defused(chat) for chat in chats]
+        return (self._stock_replies if self._is_stock else self._packed_replies)(chats, max_new_tokens)
+
+    def _stock_replies(self, chats: Sequence[Chat], max_new_tokens: int) -> Iterator[tuple[int, Reply]]:
+        rows = self.settings.batch_size or _STOCK_ROWS[self.ranks.device.type]
+        self.largest_batch = max(self.largest_batch, min(rows, len(chats)))
+        for start in range(0, len(chats), rows):
+            for row, reply in self._stock().generate(chats[start : start + rows], max_new_tokens):
+                yield start + row, reply
+
+    def _packed_replies(self, chats: Sequence[Chat], max_new_tokens: int) -> Iterator[tuple[int, Reply]]:
         prompts = [self.tokenizer.prompt(chat) for chat in chats]
         decoder = self._ready(prompts)
         # Longest first, so that a batch that does not fit fails at once; equal matrices together, to be read once.
@@ -72,11 +87,39 @@ class LocalModel:
 
     def likeliest(self, chats: Sequence[Chat], letters: Sequence[str]) -> Iterator[tuple[int, str]]:
         """For each chat, which of its letters the model would most likely put in an answer tag."""
-        decoder = self._ready([self.tokenizer.prompt(chat) for chat in chats])
+        chats = [self._defused(chat) for chat in chats]
+        decoder = self._stock() if self._is_stock else self._ready([self.tokenizer.prompt(chat) for chat in chats])
         for index, (chat, choices) in enumerate(zip(chats, letters, strict=True)):
-            rivals = [self.tokenizer.with_reply(chat, write_answer(letter)) for letter in choices]
-            scores = decoder.likelihoods(rivals)
+            rivals = [write_answer(letter) for letter in choices]
+            if isinstance(decoder, StockDecoder):
+                scores = decoder.likelihoods(chat, rivals)
+            else:
+                scores = decoder.likelihoods([self.tokenizer.with_reply(chat, rival) for rival in rivals])
             yield index, choices[scores.index(max(scores))]
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer(self.base.processor, self.base.family)
+
+    @cached_property
+    def _control_token(self) -> re.Pattern[str]:
+        processor = self.base.processor
+        special = [token.content for token in processor.tokenizer.added_tokens_decoder.values() if token.special]
+        return re.compile("|".join(map(re.escape, [*special, str(getattr(processor, "image_token", "<image>"))])))
+
+    def _defused(self, chat: Chat) -> Chat:
+        """A description or an earlier round's reply can spell a control token, which must not act as one."""
+
+        def plain(part: dict[str, Any]) -> dict[str, Any]:
+            return part | {"text": self._control_token.sub(" ", part["text"])} if part["type"] == "text" else part
+
+        return Chat([turn | {"content": [*map(plain, turn["content"])]} for turn in chat.messages], chat.pictures)
+
+    def _stock(self) -> StockDecoder:
+        if not isinstance(self._decoder, StockDecoder):
+            model = load_adapter(self._model, self._adapter) if self._adapter else self._model
+            self._decoder = StockDecoder(model, self.base.processor)
+        return self._decoder
 
     @cached_property
     def _model(self) -> Any:
@@ -88,7 +131,8 @@ class LocalModel:
 
     def _ready(self, prompts: Sequence[Tokens]) -> Decoder:
         family = self.base.family
-        if self._decoder is None:
+        require_room(self.base.config, max(len(prompt.ids) for prompt in prompts))
+        if not isinstance(self._decoder, Decoder):
             sees_anew = self._adapter and any(family.language not in key for key in read_adapter(self._adapter))
             features = None if sees_anew else self._shared_features
             model = load_adapter(self._model, self._adapter) if self._adapter else self._model

@@ -6,13 +6,12 @@ from statistics import fmean
 from typing import Any, get_args
 
 from vcog_train.eval.people import beside_people
-from vcog_train.eval.predictions import Prediction, Status
+from vcog_train.eval.predictions import PUBLISHED_OPTIONS, Prediction, Status
 from vcog_train.eval.statistics import interval
+from vcog_train.puzzles.puzzle import LETTERS
 
 FORMAT = 1
 METRICS = "metrics.json"
-
-_PUBLISHED_OPTIONS = {"mars": 4, "raven": 8}
 
 
 def measure(predictions: Iterable[Prediction]) -> dict[str, Any]:
@@ -22,18 +21,19 @@ def measure(predictions: Iterable[Prediction]) -> dict[str, Any]:
 def score(
     predictions: Sequence[Prediction], right: Callable[[Prediction], bool] = lambda p: p.correct
 ) -> dict[str, Any]:
-    correct = sum(map(right, predictions))
+    correct, puzzles = sum(map(right, predictions)), len({p.id for p in predictions})
     return {
         "correct": correct,
         "total": len(predictions),
         "accuracy": correct / len(predictions),
-        "interval": list(interval((p.template, right(p)) for p in predictions)),
+        "interval": list(interval(((p.template, right(p)) for p in predictions), puzzles)),
+        "puzzles": puzzles,
         "templates": len({p.template for p in predictions}),
     }
 
 
 def _benchmark(name: str, predictions: list[Prediction]) -> dict[str, Any]:
-    options = [len(p.order) if p.order else _PUBLISHED_OPTIONS.get(name) for p in predictions]
+    options = [len(p.order) if p.order else PUBLISHED_OPTIONS.get(name) for p in predictions]
     statuses = Counter(p.status for p in predictions)
     breakdowns: dict[str, Callable[[Prediction], Any]] = {
         "by_level": lambda p: p.level,
@@ -57,7 +57,45 @@ def _benchmark(name: str, predictions: list[Prediction]) -> dict[str, Any]:
         result["options_only"] = score(predictions, lambda p: p.options_only == p.answer)
         if unaided := [p for p in predictions if p.options_only != p.answer]:
             result["where_options_only_fails"] = score(unaided)
+    if all(p.order for p in predictions):  # in the authors' files the letters are not the ones that were shown
+        result["letters"] = _letters(predictions)
+    return result | _of_protocol(predictions)
+
+
+def _letters(predictions: list[Prediction]) -> dict[str, Any]:
+    """`bias` is the share of the choices that would have to move for them to be spread as the keys are."""
+    letters = LETTERS[: max(len(p.order or ()) for p in predictions)]
+    parsed = [p for p in predictions if p.predicted]
+    chosen, keys = Counter(p.predicted for p in parsed), Counter(p.answer for p in parsed)
+    return {
+        "chosen": {letter: chosen[letter] for letter in letters},
+        "keys": {letter: keys[letter] for letter in letters},
+        "bias": sum(max(0, chosen[letter] - keys[letter]) for letter in letters) / len(parsed) if parsed else None,
+        "by_answer": {letter: score(group) for letter, group in _grouped(predictions, lambda p: p.answer).items()},
+    }
+
+
+def _of_protocol(predictions: list[Prediction]) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    if all(p.rotation is not None and p.order for p in predictions):
+        puzzles = _grouped(predictions, lambda p: p.id)
+        # A rotation that a file lacks is not a right one.
+        result["all_rotations_right"] = score(
+            [group[0] for group in puzzles.values()],
+            lambda first: sum(p.correct for p in puzzles[first.id]) == len(first.order or ()),
+        )
+    if rounds := max(len(p.earlier_rounds) for p in predictions):
+        result["by_round"] = {str(n + 1): score(predictions, _right_in_round(n)) for n in range(rounds)}
+        result["by_round"][str(rounds + 1)] = score(predictions)
+    if all(p.descriptions_decide is not None for p in predictions):
+        result["undecidable_by_descriptions"] = len({p.id for p in predictions if not p.descriptions_decide})
+        if decided := [p for p in predictions if p.descriptions_decide]:
+            result["where_descriptions_decide"] = score(decided)
     return result
+
+
+def _right_in_round(index: int) -> Callable[[Prediction], bool]:
+    return lambda p: index < len(p.earlier_rounds) and p.earlier_rounds[index].predicted == p.answer
 
 
 def _grouped(predictions: Iterable[Prediction], key: Callable[[Prediction], Any]) -> dict[Any, list[Prediction]]:

@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from vcog_train.chat import Reply, Sample, read_answer
+from vcog_train.chat import Reply, Sample, read_answer, write_answer
 from vcog_train.errors import UserError
 from vcog_train.files import read_records, write_text
 from vcog_train.puzzles.names import Facts, facts_from_id, mars_name
@@ -16,8 +16,30 @@ from vcog_train.puzzles.puzzle import LETTERS
 
 FORMAT = 1
 PREDICTIONS = "predictions.jsonl"
+PUBLISHED_OPTIONS = {"mars": 4, "raven": 8}
 
 Status = Literal["ok", "unparsed", "truncated", "error"]
+
+
+@dataclass(frozen=True)
+class FinalReply(Reply):
+    """A reply with what its protocol adds."""
+
+    earlier: tuple[Reply, ...] = ()  # the rounds before it
+    matched: str | None = None  # where the model saw no options, the matcher's letter, or "" if it had nothing to match
+
+
+def _choice(sample: Sample, reply: Reply) -> str | None:
+    if reply.error or reply.truncated:  # a reply that ran out of tokens counts as wrong whatever it holds so far
+        return None
+    if isinstance(reply, FinalReply) and reply.matched is not None:
+        return reply.matched or None
+    return read_answer(reply.text, sample.letters)
+
+
+class Round(BaseModel, frozen=True):
+    reply: str
+    predicted: str | None
 
 
 class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
@@ -39,12 +61,16 @@ class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
     error_kind: str | None = None  # of a wrong reply, where the scenes are known: perception, rule or choice
     likeliest: str | None = None  # the letter that the model gives most probability when asked for no reasoning
     options_only: str | None = None  # the choice of the control that never sees the matrix
+    protocol: str | None = None
+    rotation: int | None = None  # where a puzzle is asked in every rotation of its options
+    earlier_rounds: tuple[Round, ...] = ()
+    descriptions_decide: bool | None = None  # where descriptions are shown: whether the key's is like no other
 
     @classmethod
     def of(cls, sample: Sample, reply: Reply, **others: Any) -> "Prediction":
         puzzle = sample.puzzle
-        # A reply that ran out of tokens counts as wrong whatever it holds so far.
-        predicted = None if reply.error or reply.truncated else read_answer(reply.text, sample.letters)
+        predicted = _choice(sample, reply)
+        earlier = reply.earlier if isinstance(reply, FinalReply) else ()
         return cls(
             **{
                 name: getattr(puzzle, name)
@@ -57,6 +83,7 @@ class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
             correct=predicted == sample.answer,
             status="error" if reply.error else "truncated" if reply.truncated else "ok" if predicted else "unparsed",
             error=reply.error,
+            earlier_rounds=tuple(Round(reply=each.text, predicted=_choice(sample, each)) for each in earlier),
             **others,
         )
 
@@ -67,8 +94,9 @@ def write_predictions(path: Path, predictions: Iterable[Prediction]) -> None:
 
 def read_predictions(path: Path) -> list[Prediction]:
     """`correct` is always worked out again, never taken from the file."""
-    predictions: dict[tuple[str, str, Any], Prediction] = {}
-    for place, record in read_records(path / PREDICTIONS if path.is_dir() else path):
+    predictions: dict[tuple[str, str, int | None], Prediction] = {}
+    for place, written in read_records(path / PREDICTIONS if path.is_dir() else path):
+        record = {name.strip().lower(): value for name, value in written.items()}
         try:
             prediction = _from_authors(record) if "groundtruth" in record else _from_ours(record)
         except ValidationError as error:
@@ -76,8 +104,11 @@ def read_predictions(path: Path) -> list[Prediction]:
             raise UserError(f"{place}: '{problem['loc'][0]}' is not valid: {problem['msg']}") from None
         except UserError as error:
             raise UserError(f"{place}: {error}") from None
+        first = next(iter(predictions.values()), prediction)
+        if prediction.protocol != first.protocol:
+            raise UserError(f"{place}: its protocol is not the first prediction's, so they make no one score")
         if (
-            predictions.setdefault((prediction.benchmark, prediction.id, prediction.order), prediction)
+            predictions.setdefault((prediction.benchmark, prediction.id, prediction.rotation), prediction)
             is not prediction
         ):
             raise UserError(f"{place}: {prediction.id} appears twice, and would be counted twice")
@@ -85,27 +116,45 @@ def read_predictions(path: Path) -> list[Prediction]:
 
 
 def _from_ours(record: dict[str, Any]) -> Prediction:
-    if not isinstance(record.get("format", FORMAT), int) or record.get("format", FORMAT) > FORMAT:
+    if "predicted" not in record and "reply" not in record:
+        raise UserError("expected 'predicted' or 'reply' (or 'groundtruth', as in the paper's files)")
+    has_choice = "predicted" in record
+    record = {name: value.strip() if isinstance(value, str) else value for name, value in record.items()}
+    record = {name: value for name, value in record.items() if value not in (None, "")}
+    if record.get("format", FORMAT) not in (FORMAT, str(FORMAT)):
         raise UserError(f"format {record['format']} is not one that this release reads: upgrade vcog-train")
     puzzle_id = _text(record, "id")
     facts = facts_from_id(puzzle_id) or Facts("custom", puzzle_id)
     order = record.get("order")
-    letters = LETTERS[: len(order) if isinstance(order, list) else {"mars": 4, "raven": 8}.get(facts.benchmark)]
-    answer = _text(record, "answer").upper()
-    if answer not in list(letters):
-        raise UserError(f"the answer '{record['answer']}' is not among the options {letters[0]} to {letters[-1]}")
-    if "predicted" not in record and "reply" not in record:
-        raise UserError("expected 'predicted' or 'reply' (or 'groundtruth', as in the paper's files)")
-    reply, status = str(record.get("reply") or ""), str(record.get("status") or "ok").strip().lower()
-    predicted = str(record["predicted"]).strip().upper() if "predicted" in record else read_answer(reply, letters)
-    if predicted not in list(letters) or status in ("truncated", "error"):
+    if order is not None and not _is_order(order):
+        raise UserError(f"'order' must list each option once, counted from 0, and is {order}")
+    letters = LETTERS[: len(order) if order else PUBLISHED_OPTIONS.get(str(record.get("benchmark", facts.benchmark)))]
+
+    def letter(name: str) -> str | None:
+        return read_answer(write_answer(str(record.get(name, ""))), letters)
+
+    answer = letter("answer")
+    if answer is None:
+        raise UserError(f"the answer '{_text(record, 'answer')}' is not among the options A to {letters[-1]}")
+    if str(record.get("predicted")).isdecimal():
+        raise UserError(f"'predicted' is {record['predicted']}, which could count from 0 or 1: give the letter")
+    reply, status = str(record.get("reply", "")), str(record.get("status", "ok")).lower()
+    predicted = letter("predicted") if has_choice else read_answer(reply, letters)
+    if status in ("truncated", "error"):
         predicted = None
+    record |= {name: letter(name) for name in ("likeliest", "options_only")}
     if status in ("ok", "unparsed"):
         status = "ok" if predicted else "unparsed"
     worked_out = {"id": puzzle_id, "order": order, "reply": reply, "predicted": predicted, "answer": answer}
     return Prediction.model_validate(
         asdict(facts) | record | worked_out | {"correct": predicted == answer, "status": status}
     )
+
+
+def _is_order(order: Any) -> bool:
+    if not isinstance(order, list) or not 2 <= len(order) <= len(LETTERS):
+        return False
+    return all(option in order for option in range(len(order)))
 
 
 def _from_authors(record: dict[str, Any]) -> Prediction:

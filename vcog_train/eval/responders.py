@@ -1,15 +1,18 @@
 """Anything that answers puzzles, opened by the name in `model=`."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from vcog_train.chat import DIRECT, THINK, Chat, Prompt, Reply, Sample, chat_for
-from vcog_train.config import Recipe
+from vcog_train.chat import Chat, Reply, Sample, read_description
+from vcog_train.config import Eval, Recipe
+from vcog_train.errors import UserError
 from vcog_train.eval.controls import CONTROLS
 from vcog_train.eval.journal import Journal
+from vcog_train.eval.predictions import FinalReply
+from vcog_train.eval.protocols import Protocol, choose_prompt
 from vcog_train.files import digest_of
 from vcog_train.model.api import ApiModel, is_api_model
 from vcog_train.model.runs import Located, locate
@@ -35,32 +38,71 @@ class ChatResponder:
     """A language model with the words and the token budget that it is given."""
 
     model: Any  # an ApiModel or a LocalModel
-    prompt: Prompt
+    protocol: Protocol
     max_new_tokens: int
     scores_letters: bool
+    matcher: Any = None  # a Matcher, where the model sees no options
 
     @property
     def identity(self) -> dict[str, Any]:
-        return {**self.model.identity, "prompt": asdict(self.prompt), "max_new_tokens": self.max_new_tokens}
+        words = {"prompt": asdict(self.protocol.prompt), "max_new_tokens": self.max_new_tokens}
+        return {**self.model.identity, **words, "matcher": self.matcher and self.matcher.identity}
+
+    def with_examples(self, examples: tuple[Sample, ...]) -> "ChatResponder":
+        return replace(self, protocol=replace(self.protocol, examples=examples))
 
     def answer(self, samples: Sequence[Sample], journal: Journal) -> list[Reply]:
-        return self.ask([chat_for(sample, self.prompt) for sample in samples], journal)
+        chats = [self.protocol.chat(sample) for sample in samples]
+        rounds = [[reply] for reply in self.ask(chats, journal)]
+        for number in range(2, self.protocol.rounds + 1):
+            # Right or wrong, every puzzle goes on. Only a failed request leaves nothing to go on from.
+            going = [index for index, replies in enumerate(rounds) if not replies[-1].error]
+            for index in going:
+                chats[index] = self.protocol.follow_up(chats[index], rounds[index][-1].text, number)
+            for index, reply in zip(going, self.ask([chats[index] for index in going], journal), strict=True):
+                rounds[index].append(reply)
+        finals = [replies.pop() for replies in rounds]
+        matched = self._match(samples, finals, journal) if self.matcher else [None] * len(samples)
+        return [
+            FinalReply(**asdict(final), earlier=tuple(earlier), matched=letter)
+            for final, earlier, letter in zip(finals, rounds, matched, strict=True)
+        ]
 
     def ask(self, chats: Sequence[Chat], journal: Journal) -> list[Reply]:
+        """Equal chats are asked once, so that a resumed evaluation and an unbroken one give them the same reply."""
+        keys = [self._key(chat, self.max_new_tokens) for chat in chats]
+        distinct = dict(zip(keys, chats, strict=True))
+        asked = list(distinct.values())
+
         def work(todo: list[int]) -> Any:
-            replies = self.model.replies([chats[index] for index in todo], self.max_new_tokens)
+            replies = self.model.replies([asked[index] for index in todo], self.max_new_tokens)
             return ((place, asdict(reply)) for place, reply in replies)
 
-        keys = [self._key(chat, self.max_new_tokens) for chat in chats]
-        return [Reply(**reply) for reply in journal.complete(keys, work, "Answering", lambda reply: not reply["error"])]
+        values = journal.complete(list(distinct), work, "Answering", lambda reply: not reply["error"])
+        replies = dict(zip(distinct, values, strict=True))
+        return [Reply(**replies[key]) for key in keys]
 
     def likeliest(self, samples: Sequence[Sample], journal: Journal) -> list[str]:
-        chats = [chat_for(sample, DIRECT if self.prompt.think else self.prompt) for sample in samples]
+        chats = [self.protocol.without_reasoning().chat(sample) for sample in samples]
 
         def work(todo: list[int]) -> Any:
             return self.model.likeliest([chats[index] for index in todo], [samples[index].letters for index in todo])
 
         return journal.complete([self._key(chat, "likeliest") for chat in chats], work, "Scoring letters")
+
+    def _match(self, samples: Sequence[Sample], replies: Sequence[Reply], journal: Journal) -> list[Any]:
+        texts = [None if reply.error or reply.truncated else read_description(reply.text) for reply in replies]
+
+        def work(todo: list[int]) -> Iterator[tuple[int, str]]:
+            for place, index in enumerate(todo):
+                sample, text = samples[index], texts[index]
+                yield place, sample.letters[self.matcher.choose(text, sample.pictures[1:])] if text else ""
+
+        keys = [
+            digest_of([self.matcher.identity, text, [option.digest for option in sample.pictures[1:]]])
+            for sample, text in zip(samples, texts, strict=True)
+        ]
+        return journal.complete(keys, work, "Matching")
 
     def _key(self, chat: Chat, decoding: int | str) -> str:
         return digest_of([self.model.identity, chat.messages, [picture.digest for picture in chat.pictures], decoding])
@@ -74,17 +116,44 @@ def locate_model(recipe: Recipe) -> Located | None:
     return None if recipe.model in CONTROLS or is_api_model(recipe.model) else locate(recipe.model, recipe.base)
 
 
+def _check_protocol(recipe: Recipe) -> None:
+    """Refuses settings that would have no effect, so that no result goes by the name of a protocol it did not have."""
+    settings = recipe.eval
+    if recipe.model in CONTROLS:
+        for name in ("prompt", "examples", "rounds", "inputs"):
+            if getattr(settings, name) != getattr(Eval(), name):
+                raise UserError(f"eval.{name} is for language models, and {recipe.model} is not one")
+        return
+    if settings.likelihood is True and is_api_model(recipe.model):
+        raise UserError(f"eval.likelihood=true needs a local model's logits, which {recipe.model} does not give")
+    if settings.inputs == "matrix_only" and (settings.rounds > 1 or settings.likelihood is True):
+        name = "rounds" if settings.rounds > 1 else "likelihood"
+        raise UserError(f"eval.{name} needs a model that sees the options, and eval.inputs=matrix_only shows none")
+    if settings.inputs != "matrix_only" and settings.matcher != Eval().matcher:
+        raise UserError("eval.matcher is used only with eval.inputs=matrix_only")
+
+
 def open_responder(recipe: Recipe, located: Located | None) -> Responder:
+    _check_protocol(recipe)
     settings = recipe.eval
     if recipe.model in CONTROLS:
         return Control(recipe.model, recipe.seed)
+    model: Any
     if located is None:
-        return ChatResponder(ApiModel(recipe.model, recipe.api), THINK, settings.max_new_tokens, False)
-    from vcog_train.eval.local import LocalModel
+        model, scores_letters = ApiModel(recipe.model, recipe.api), False
+    else:
+        from vcog_train.eval.local import LocalModel
 
-    model = LocalModel(located, recipe.image_size or located.image_size, settings)
-    scores_letters = located.record is None if settings.likelihood == "auto" else settings.likelihood
-    return ChatResponder(model, located.prompt or THINK, settings.max_new_tokens, scores_letters)
+        model = LocalModel(located, recipe.image_size or located.image_size, settings)
+        is_plain_base = located.record is None and settings.inputs != "matrix_only" and settings.rounds == 1
+        scores_letters = is_plain_base if settings.likelihood == "auto" else settings.likelihood
+    matcher = None
+    if settings.inputs == "matrix_only":
+        from vcog_train.eval.matcher import Matcher
+
+        matcher = Matcher(settings.matcher, model.ranks.device if located else None)
+    protocol = Protocol(choose_prompt(settings, located.prompt if located else None), settings.inputs, settings.rounds)
+    return ChatResponder(model, protocol, settings.max_new_tokens, scores_letters, matcher)
 
 
 def public_name(model: str) -> str:

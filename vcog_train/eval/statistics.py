@@ -21,9 +21,13 @@ def clustered_mean(outcomes: Iterable[Outcome]) -> tuple[float, float, int, int]
     return mean, spread / total**2 * clusters / max(1, clusters - 1), total, clusters
 
 
-def interval(outcomes: Iterable[Outcome]) -> tuple[float, float]:
-    """Wilson's 95% interval at the effective sample size, with Student's t for the number of templates."""
+def interval(outcomes: Iterable[Outcome], puzzles: int | None = None) -> tuple[float, float]:
+    """Wilson's 95% interval at the effective sample size, with Student's t for the number of templates.
+
+    Where a puzzle is asked several times, `puzzles` caps the size: more replies are not more puzzles.
+    """
     mean, variance, total, clusters = clustered_mean(outcomes)
+    total = puzzles or total
     if clusters < 2:
         return 0.0, 1.0  # one template says nothing about others
     # With every puzzle right or every puzzle wrong there is no spread to go by, so each template counts once.

@@ -3,14 +3,18 @@
 from typing import Any
 
 from vcog_train.eval.people import describe_people
+from vcog_train.eval.protocols import PLAIN
 
 _LINES = {
+    "all_rotations_right": "right in every rotation",
+    "where_descriptions_decide": "on the puzzles that the descriptions can decide",
     "options_only": "options-only control, which never sees the matrix",
     "where_options_only_fails": "on the puzzles that this control gets wrong",
     "letter_likelihood": "by option-letter likelihood, not by generation",
 }
 _BREAKDOWNS = {
     "by_training": "templates",
+    "by_round": "round",
     "by_level": "level",
     "by_distractors": "distractors",
     "by_configuration": "configuration",
@@ -23,10 +27,18 @@ def percent(score: dict[str, Any]) -> str:
 
 
 def summary(metrics: dict[str, Any]) -> str:
-    lines = []
+    protocol = metrics.get("protocol")
+    lines = [f"Protocol: {protocol}"] if protocol not in (None, PLAIN) else []
     for name, result in metrics["benchmarks"].items():
         chance = f", chance {result['chance']:.1%}" if result["chance"] else ""
         lines.append(f"{name}: {percent(result)}{chance}")
+        if "all_rotations_right" in result:
+            lines.append(f"  the mean of {result['total']} replies to {result['puzzles']} puzzles")
+            if (letters := result["letters"])["bias"] is not None:
+                chosen = "   ".join(f"{letter}: {count}" for letter, count in letters["chosen"].items())
+                lines.append(f"  letters chosen  {chosen}   (bias {letters['bias']:.1%})")
+        if (tied := result.get("undecidable_by_descriptions")) is not None:
+            lines.append(f"  the descriptions cannot decide {tied} of {result['puzzles']} puzzles")
         if failed := ", ".join(f"{n} {status}" for status, n in result["statuses"].items() if n and status != "ok"):
             lines.append(f"  counted as wrong: {failed}")
         lines += [f"  {title}: {percent(result[key])}" for key, title in _LINES.items() if key in result]
