@@ -14,3 +14,14 @@ def test_each_family_trains_and_is_scored(family, trained_run, vcog, tmp_path):
     vcog("eval", f"model={run}", f"output={tmp_path}", "eval.max_new_tokens=6", "eval.likelihood=true")
     scores = json.loads((tmp_path / "metrics.json").read_text())["benchmarks"]["generated"]
     assert scores["total"] == scores["letter_likelihood"]["total"] == scores["by_training"]["unseen"]["total"] == 7
+
+
+def test_the_demo_runs_through_and_resumes(vcog, tiny_model, tmp_path):
+    small = ["image_size=64", "data.limit=4", "eval.max_new_tokens=4", "train.precision=fp32"]
+    words = ["demo", f"model={tiny_model('idefics3')}", *small, f"output={tmp_path}"]
+    first = vcog(*words)
+    assert "Unseen puzzles, 4" in first and "Held-out layout, 4" in first
+    assert (tmp_path / "export/adapter_model.safetensors").exists() and (tmp_path / "report.html").exists()
+    before, after = ((tmp_path / name / "predictions.jsonl").read_text().splitlines() for name in ("before", "after"))
+    assert [json.loads(line)["order"] for line in before] == [json.loads(line)["order"] for line in after]
+    assert "Nothing was changed" in vcog(*words)

@@ -183,11 +183,12 @@ def validate(schema: type[Settings], values: Mapping[str, Any], overrides: Mappi
     try:
         return schema.model_validate(nested)
     except ValidationError as error:
-        problems = error.errors()
-        key = next((key for key in flat if f"{'.'.join(map(str, problems[0]['loc']))}.".startswith(f"{key}.")), None)
-        if key is None:
-            raise UserError(f"{'.'.join(map(str, problems[0]['loc']))}= is required") from None
-        raise UserError(f"{key}={flat[key]} is not valid: {problems[0]['msg']}") from None
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"]))
+        for key, value in flat.items():
+            if f"{place}.".startswith(f"{key}."):
+                raise UserError(f"{key}={value} is not valid: {problem['msg']}") from None
+        raise UserError(f"{place}= is required") from None
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,6 +1,7 @@
 """Adds LoRA to a model, and saves and loads it as an ordinary PEFT adapter."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ _OLD_NAMES = {
 def add_lora(model: Any, family: Family, lora: Lora) -> Any:
     names = lora_modules(family, model, lora.targets)
     # As a pattern, because PEFT shortens a long list of names to suffixes, which other tools match more widely.
-    pattern = "|".join(sorted({r"\.".join(r"\d+" if p.isdigit() else p for p in name.split(".")) for name in names}))
+    pattern = "|".join(sorted({re.sub(r"(layers|blocks)\\\.\d+", r"\1\\.\\d+", re.escape(name)) for name in names}))
     config = LoraConfig(r=lora.rank, lora_alpha=lora.alpha, lora_dropout=lora.dropout, target_modules=pattern)
     model = get_peft_model(model, config)
     for module in model.modules():

@@ -56,7 +56,7 @@ class KeyValues:
     room: int  # places to add whenever the rows are full
     first: int = 0  # the row at which `store` writes
     layers: dict[int, torch.Tensor] = field(default_factory=dict)  # [2, rows, heads, places, width]
-    _mask: torch.Tensor | None = None
+    _mask: torch.Tensor = field(init=False)  # [rows, 1, 1, places], set by `advance`
 
     def store(self, layer: int, key: torch.Tensor, value: torch.Tensor) -> None:
         count, heads, length, width = key.shape
@@ -74,7 +74,8 @@ class KeyValues:
         if self.longest > states.shape[3]:
             for layer in self.layers:
                 self.layers[layer] = torch.nn.functional.pad(self.layers[layer], (0, 0, 0, self.room))
-        unused = torch.arange(self.longest, device=states.device) >= self.lengths[:, None]
+        # Unused places are masked and not sliced off, since a CPU would copy the slice for every product.
+        unused = torch.arange(self.layers[0].shape[3], device=states.device) >= self.lengths[:, None]
         self._mask = states.new_zeros(unused.shape).masked_fill(unused, -torch.inf)[:, None, None]
 
     def select(self, rows: torch.Tensor) -> None:
@@ -89,13 +90,11 @@ class KeyValues:
         keys[rows, :, places] = key[:, :, 0]
         values[rows, :, places] = value[:, :, 0]
         # The query heads that share a key head go in as that head's several queries, so that it is read once.
-        output = scaled_dot_product_attention(
-            query.reshape(count, heads, -1, width),
-            keys[:, :, : self.longest],
-            values[:, :, : self.longest],
-            attn_mask=self._mask,
-            scale=scale,
-        )
+        query, mask = query.reshape(count, heads, -1, width), self._mask
+        if products.suits(query):
+            output = ((query * scale) @ keys.transpose(2, 3)).add_(mask).softmax(dim=-1) @ values
+        else:
+            output = scaled_dot_product_attention(query, keys, values, attn_mask=mask, scale=scale)
         return output.reshape(count, 1, -1, width)
 
 

@@ -11,10 +11,11 @@ from vcog_train.chat import Reply, has_ended
 from vcog_train.errors import UserError
 from vcog_train.model.attention import KeyValues, attention_arguments
 from vcog_train.model.features import FeatureCache
+from vcog_train.model.inference import for_inference
 from vcog_train.model.packs import Pack, pack
 from vcog_train.model.tokens import Tokenizer, Tokens
 
-_ROOM = 128
+_ROOM = 32
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,12 @@ class Decoder:
     @torch.inference_mode()
     def generate(self, prompts: Sequence[Tokens], max_new_tokens: int) -> Iterator[tuple[int, Reply]]:
         """Yields each prompt's index and reply as it ends: at the end of the turn, or after `</answer>`."""
+        with for_inference(self.model.get_decoder(), self.model.lm_head):
+            yield from self._generate(prompts, max_new_tokens)
+
+    def _generate(self, prompts: Sequence[Tokens], max_new_tokens: int) -> Iterator[tuple[int, Reply]]:
         memory, positions, logits = self.prefill(prompts, min(_ROOM, max_new_tokens))
-        stops = {self.tokenizer.end_of_turn_id, self.tokenizer.processor.tokenizer.eos_token_id}
+        stops = self._stops
         replies: list[list[int]] = [[] for _ in prompts]
         rows: list[int | None] = list(range(len(prompts)))  # None: it has ended, but its row is still computed
         for step in range(1, max_new_tokens + 1):
@@ -100,6 +105,10 @@ class Decoder:
             features = self.features.read(packed.pictures).to(device)
             inputs["mm_encoder_outputs"] = {"image": family.encoder_output(features)}
         return self.model(**inputs, logits_to_keep=places.to(device)).logits[0]
+
+    @property
+    def _stops(self) -> set[int]:
+        return {self.tokenizer.end_of_turn_id, self.tokenizer.processor.tokenizer.eos_token_id}
 
     def _has_answered(self, reply: list[int]) -> bool:
         return ">" in self.tokenizer.decode(reply[-1:]) and has_ended(self.tokenizer.decode(reply))

@@ -21,7 +21,7 @@ from vcog_train.model import adapters
 from vcog_train.model.card import CARD, check_summary, model_card
 from vcog_train.model.card_scores import own_scores
 from vcog_train.model.export_check import Probe, compare, load_stock, read_probes, require_equal
-from vcog_train.model.loading import Base, choose_dtype
+from vcog_train.model.loading import Base, choose_dtype, keep_four_bit_layout
 from vcog_train.model.memory import GIB, Memory
 from vcog_train.model.provenance import forget_origins, public_record, published_base
 from vcog_train.model.ranks import start_ranks
@@ -105,7 +105,7 @@ class Exporter:
         self._greedy().save_pretrained(stage)
         expected = _logits(self._tuned(), probes)
         _release()
-        options = {"quantization_config": self.base._four_bits(self.dtype)} if self._quantized else {}
+        options = {"quantization_config": self.base.four_bits(self.dtype)} if self._quantized else {}
         found = _logits(load_stock(stage, self.base.folder, self.device, dtype=self.dtype, **options), probes)
         _release()
         require_equal(found, expected, "the run's adapter")
@@ -162,7 +162,7 @@ class Exporter:
             "merged": self.merge,
             "model_type": self.base.config.model_type,
             "dtype": str(self.dtype).removeprefix("torch."),
-            "unquantized_modules": self.base._four_bits(self.dtype).llm_int8_skip_modules if four_bits else None,
+            "unquantized_modules": self.base.four_bits(self.dtype).llm_int8_skip_modules if four_bits else None,
             "adapter": adapters.adapter_digest(self.adapter),
             "checkpoint": checkpoint_step(self.adapter) if self.adapter.name.startswith("checkpoint-") else None,
             "files": sorted([CARD, EXPORT_RECORD, *(path.name for path in stage.iterdir() if path.is_file())]),
@@ -193,10 +193,7 @@ def _is_stored_in_bf16(base: Base) -> bool:
 
 
 def _logits(model: Any, probes: Sequence[Probe]) -> list[torch.Tensor]:
-    for module in model.modules():
-        # On some CPUs bitsandbytes would repack 4-bit weights for a coarser kernel, which not every shape survives.
-        if hasattr(module, "support_avx512bf16_for_cpu"):
-            module.support_avx512bf16_for_cpu = False
+    keep_four_bit_layout(model)
     return [probe.logits(model) for probe in probes]
 
 

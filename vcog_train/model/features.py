@@ -16,6 +16,7 @@ from tqdm import tqdm
 from vcog_train.errors import UserError
 from vcog_train.files import cache_folder, digest_of, write_bytes
 from vcog_train.model.families import Family
+from vcog_train.model.inference import for_inference
 from vcog_train.model.ranks import Ranks
 from vcog_train.model.tokens import ImageSpan
 from vcog_train.puzzles.images import Picture
@@ -80,29 +81,42 @@ class FeatureCache:
         """The ranks encode what is missing or damaged, each image once. Returns how many this rank encoded."""
         distinct = {image.picture.digest: image for image in images}
         ordered = [distinct[digest] for digest in sorted(distinct)]
-        count = self._encode(ordered[ranks.rank :: ranks.size], quiet=not ranks.is_main)
         sharers = ranks.sharing(self.folder)
+        checked = ordered[sharers.index(ranks.rank) :: len(sharers)]  # the ranks on one disk share the reading
+        whole = {image.picture.digest for image in checked if self._is_whole(image.picture)}
+        anywhere = set().union(*ranks.gather(whole))
+        own = [image for image in ordered if image.picture.digest not in anywhere][ranks.rank :: ranks.size]
+        with ranks.together():
+            self._encode(own, quiet=not ranks.is_main)
         if len(sharers) < ranks.size:
-            self._exchange(ordered, ranks, keeper=sharers[0] == ranks.rank)
-        return count
+            self._exchange(distinct.keys(), whole | {image.picture.digest for image in own}, ranks, sharers)
+        return len(own)
 
-    def _exchange(self, images: list[ImageSpan], ranks: Ranks, keeper: bool) -> None:
+    def _exchange(self, digests: Iterable[str], held: set[str], ranks: Ranks, sharers: list[int]) -> None:
         """Between machines that share no disk, entries travel over the process group."""
-        lacking = {image.picture.digest for image in images if keeper and not self._is_whole(image.picture)}
-        wanted = set().union(*ranks.gather(lacking))
-        step = _ENTRIES_PER_MESSAGE * ranks.size
-        for start in range(0, len(images) if wanted else 0, step):
-            own = (image.picture for image in images[start + ranks.rank : start + step : ranks.size])
-            sent = {p.digest: self._path(p.digest).read_bytes() for p in own if p.digest in wanted}
-            for entries in ranks.gather(sent):
-                for digest in entries.keys() & lacking:
-                    self._store(digest, entries[digest])
-        ranks.wait()
+        holdings = ranks.gather(held)
+        lacking = set(digests).difference(*(holdings[rank] for rank in sharers))
+        wanted = sorted(set().union(*ranks.gather(lacking)))
+        for start in range(0, len(wanted), _ENTRIES_PER_MESSAGE):
+            sent = {
+                digest: self._path(digest).read_bytes()
+                for digest in wanted[start : start + _ENTRIES_PER_MESSAGE]
+                if digest in held and not any(digest in earlier for earlier in holdings[: ranks.rank])
+            }
+            messages = ranks.gather(sent)
+            with ranks.together():
+                for entries in messages if sharers[0] == ranks.rank else ():
+                    for digest in entries.keys() & lacking:
+                        self._store(digest, entries[digest])
 
     @torch.no_grad()
-    def _encode(self, images: list[ImageSpan], quiet: bool) -> int:
-        missing = [image for image in images if not self._is_whole(image.picture)]
-        with tqdm(total=len(missing), desc="Encoding images", unit="image", disable=quiet or not missing) as bar:
+    def _encode(self, missing: list[ImageSpan], quiet: bool) -> None:
+        if not missing:
+            return 0
+        with (
+            for_inference(*map(self._model.get_submodule, self._family.vision)),
+            tqdm(total=len(missing), desc="Encoding images", unit="image", disable=quiet) as bar,
+        ):
             for batch, size in self._batches(missing):
                 # Rounding depends on a batch's shape, so every batch is filled up to the same one. An entry then
                 # has the same bits whichever images happened to be missing with it.
@@ -110,7 +124,6 @@ class FeatureCache:
                 for picture, tensor in zip(batch, features, strict=False):
                     self._write(picture, tensor.cpu().contiguous())
                 bar.update(len(batch))
-        return len(missing)
 
     def _batches(self, images: list[ImageSpan]) -> Iterator[tuple[list[Picture], int]]:
         by_grid = defaultdict(list)

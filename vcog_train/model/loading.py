@@ -100,7 +100,7 @@ class Base:
         if device.type == "cpu":
             keep_freed_memory()
         transformers.logging.disable_progress_bar()
-        options: dict[str, Any] = {"quantization_config": self._four_bits(dtype)} if quantize else {}
+        options: dict[str, Any] = {"quantization_config": self.four_bits(dtype)} if quantize else {}
         if self.config.model_type in FAMILIES:
             options["attn_implementation"] = dict(attention.IMPLEMENTATIONS)
         with _reading(self.name):
@@ -115,9 +115,10 @@ class Base:
             )
         if missing := sorted(report["missing_keys"]):
             raise UserError(f"{self.name} lacks {len(missing)} of its weights, such as {missing[0]}")
+        keep_four_bit_layout(model)
         return model.requires_grad_(False)
 
-    def _four_bits(self, dtype: torch.dtype) -> Any:
+    def four_bits(self, dtype: torch.dtype) -> Any:
         if not transformers.utils.is_bitsandbytes_available():
             raise UserError("train.quantize=4bit needs bitsandbytes: pip install bitsandbytes")
         return transformers.BitsAndBytesConfig(
@@ -138,6 +139,13 @@ def choose_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     else:
         native = torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+def keep_four_bit_layout(model: Any) -> None:
+    """In eval mode on some CPUs, bitsandbytes would repack its weights for a coarser kernel that has no backward."""
+    for layer in model.modules():
+        if hasattr(layer, "support_avx512bf16_for_cpu"):
+            layer.support_avx512bf16_for_cpu = False
 
 
 def _import_bitsandbytes_offline() -> None:

@@ -4,7 +4,7 @@ PyTorch's fused CPU attention does not use a CPU's bf16 instructions and its mat
 between two and three times as fast.
 """
 
-from functools import lru_cache
+from functools import cache
 
 import torch
 
@@ -12,9 +12,14 @@ _BLOCK = 128  # queries at a time: the scores stay in the CPU's cache, and keys 
 _LONGEST = 2048  # backward keeps the scores, which grow with the square of the length
 
 
-def suits(query: torch.Tensor) -> bool:
-    short = query.shape[2] <= _LONGEST or not query.requires_grad
-    return query.device.type == "cpu" and query.dtype == torch.bfloat16 and short
+def suits(tensor: torch.Tensor) -> bool:
+    too_long = tensor.requires_grad and tensor.ndim == 4 and tensor.shape[2] > _LONGEST
+    return tensor.device.type == "cpu" and tensor.dtype == torch.bfloat16 and not too_long and _has_kernels()
+
+
+@cache
+def _has_kernels() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 def attend(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, causal: bool) -> torch.Tensor:
@@ -24,11 +29,11 @@ def attend(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: f
     group = heads // key_heads
     # The query heads that share a key head become further queries of that head: [rows * key heads, length * group]
     query = (query * scale).unflatten(1, (key_heads, group)).transpose(2, 3).reshape(-1, length * group, width)
-    key, value = key.flatten(0, 1), value.flatten(0, 1)
+    key, value = key.contiguous().flatten(0, 1), value.contiguous().flatten(0, 1)
     outputs = []
     for start, block in zip(range(0, length, _BLOCK), query.split(_BLOCK * group, dim=1), strict=True):
         end = min(start + _BLOCK, length) if causal else length
-        scores = block @ key[:, :end].transpose(1, 2)
+        scores = block @ key[:, :end].contiguous().transpose(1, 2)
         if causal:  # adding a constant leaves the gradient as it is, so autograd need not see it
             scores.detach()[:, :, start:] += _future(group, scores.dtype)[: block.shape[1], : end - start]
         outputs.append(scores.softmax(dim=-1) @ value[:, :end])
@@ -36,6 +41,6 @@ def attend(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: f
     return output.transpose(1, 2).reshape(rows, length, heads, width)
 
 
-@lru_cache
+@cache
 def _future(group: int, dtype: torch.dtype) -> torch.Tensor:
     return torch.full((_BLOCK, _BLOCK), -torch.inf, dtype=dtype).triu(1).repeat_interleave(group, dim=0)
