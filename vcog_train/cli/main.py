@@ -13,6 +13,8 @@ from typing import Any
 from vcog_train.cli.arguments import Arguments
 from vcog_train.errors import Stopped, UserError, first_line
 
+_SECONDS_FOR_FIRST_RANK = 5
+
 # name -> its arguments, and what it does
 COMMANDS = {
     "demo": ("[output=DIR]", "Generate puzzles, tune SmolVLM-256M on them, and compare before with after."),
@@ -50,9 +52,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         else:
             importlib.import_module(f"vcog_train.cli.{name}").run(Arguments.parse(words, usage))
     except Stopped as stop:
-        return _fail(str(stop), stop.exit_code)
-    except KeyboardInterrupt:
-        return _fail("Stopped.", 128 + signal.SIGINT)
+        return _stop(str(stop), stop.exit_code)
+    except KeyboardInterrupt as stop:
+        return _stop("Stopped.", 128 + (stop.args[0] if stop.args else signal.SIGINT))
     except Exception as error:
         cause = _cause(error)
         if cause is None or os.environ.get("VCOG_TRACEBACK"):
@@ -84,7 +86,8 @@ def _set_up_process() -> None:
 
 
 def _terminate(number: int, frame: Any) -> None:
-    raise Stopped("Stopped.", number)  # as an exception, so that half-written output is cleared away
+    # Raised so that half-written output is cleared away, and as Ctrl-C is, so that no `except Exception` swallows it.
+    raise KeyboardInterrupt(number)
 
 
 def _cause(error: Exception) -> str | None:
@@ -110,10 +113,18 @@ def _cause(error: Exception) -> str | None:
     return None
 
 
+def _stop(message: str, code: int) -> int:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a launcher sends it as soon as another rank has ended
+    if os.environ.get("LOCAL_RANK", "0") == "0":
+        print(message, file=sys.stderr)
+    return code
+
+
 def _fail(message: str, code: int) -> int:
-    if os.environ.get("LOCAL_RANK", "0") != "0":
-        # If the first rank fails too, the launcher ends this one before it says the same again.
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        time.sleep(5)
+    if os.environ.get("LOCAL_RANK", "0") == "0":
+        return _stop(message, code)
+    # If the first rank fails too, the launcher ends this one before it says the same again.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    time.sleep(_SECONDS_FOR_FIRST_RANK)
     print(message, file=sys.stderr)
     return code

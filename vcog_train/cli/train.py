@@ -18,6 +18,10 @@ def run(arguments: Arguments) -> None:
     recipe = load_recipe(arguments.recipe_name, arguments.without("recipe"))
     output = Path(recipe.output or f"runs/{Path(arguments.recipe_name).stem}-seed{recipe.seed}")
     train(recipe, output)
+
+    from vcog_train.model.ranks import end_ranks
+
+    end_ranks()
     log.info("Next: vcog eval model=%s output=DIR, and vcog export %s output=DIR", output, output)
 
 
@@ -31,12 +35,11 @@ def train(recipe: Recipe, output: Path) -> None:
     recipe = recipe.model_copy(update={"data": selection.data, "output": str(output)})
 
     from vcog_train.model.ranks import start_ranks
-    from vcog_train.train.folder import RunFolder
+    from vcog_train.train.folder import RunFolder, binding_settings
     from vcog_train.train.sft import TrainingData, fine_tune, open_base
 
     ranks = start_ranks()
-    if len(set(ranks.gather(selection.fingerprint))) > 1:
-        raise UserError(f"data.source={recipe.data.source} does not hold the same puzzles on every machine")
+    ranks.require_same(binding_settings(recipe) | {"the puzzles of data.source": selection.fingerprint})
     with RunFolder.hold(output, ranks) as folder:
         earlier = folder.earlier(recipe, selection.fingerprint)
         same_name = earlier and earlier["recipe"]["model"] == recipe.model
@@ -48,8 +51,8 @@ def train(recipe: Recipe, output: Path) -> None:
             return
         with ranks.together():
             prepared = Prepared.open(output / "data") if earlier else prepare_cached(selection)
-        if len(set(map(str, ranks.gather(prepared.manifest["files"])))) > 1:
-            raise UserError("the machines prepared different data: run `vcog prepare` once, and copy it to each")
+        advice = "the data that they prepared: run `vcog prepare` once, and copy it to each"
+        ranks.require_same({advice: prepared.manifest["files"]})
         log.info("%s", describe(prepared))
         facts = {key: prepared.manifest[key] for key in ("source", "counts", "benchmarks")}
         facts["fingerprint"] = selection.fingerprint

@@ -59,9 +59,12 @@ class Costs:
     text: Any  # the language model's config
     width: int  # bytes per number
 
-    def training(self, checkpointing: bool) -> float:
-        hidden, layers = self.text.hidden_size, self.text.num_hidden_layers
-        layer = (8 * hidden + 4 * self.text.intermediate_size) * self.width + 2 * hidden * 4  # norms keep fp32
+    def training(self, checkpointing: bool, dropout: bool, scores: int) -> float:
+        """`scores` is how many attention scores each head keeps for a token. Fused attention keeps none."""
+        hidden, inner, layers = self.text.hidden_size, self.text.intermediate_size, self.text.num_hidden_layers
+        numbers = 8 * hidden + 4 * inner + self.text.num_attention_heads * scores
+        numbers += (9 * hidden + inner) * dropout  # each projection keeps a mask, and an input of its own
+        layer = numbers * self.width + 2 * hidden * 4  # norms keep fp32
         return layers * hidden * self.width + 2 * layer if checkpointing else (layers + 1) * layer
 
     @property

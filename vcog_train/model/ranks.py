@@ -1,19 +1,24 @@
 """The processes of one job, and the little that they tell each other outside the model."""
 
+import logging
 import os
 import uuid
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
+from unittest.mock import patch
 
 import torch
 import torch.distributed as dist
 
 from vcog_train.errors import UserError, first_line
+
+log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 
@@ -49,15 +54,21 @@ class Ranks:
     def wait(self) -> None:
         self.gather(None)
 
+    def require_same(self, facts: Mapping[str, Any]) -> None:
+        """Ranks that were given different work would hang, or average gradients that do not belong together."""
+        first, *others = self.gather(facts)
+        if differing := [name for name in first if any(other.get(name) != first[name] for other in others)]:
+            raise UserError(f"the machines of this job differ in {' and '.join(differing)}")
+
     def sharing(self, folder: Path) -> list[int]:
         """The ranks for which `folder` is the same place as for this one. The first of them looks after it."""
         if self.size == 1:
             return [0]
         job = self.gather(uuid.uuid4().hex)[0]
         probes = [folder / f".probe-{job}-{rank}" for rank in range(self.size)]
-        folder.mkdir(parents=True, exist_ok=True)
-        probes[self.rank].touch()
-        self.wait()
+        with self.together():
+            folder.mkdir(parents=True, exist_ok=True)
+            probes[self.rank].touch()
         sharers = [rank for rank, probe in enumerate(probes) if probe.exists()]
         self.wait()
         probes[self.rank].unlink()
@@ -65,7 +76,10 @@ class Ranks:
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """No rank goes past this block until all are through it, and one rank's refusal becomes everyone's."""
+        """No rank goes past this block until all are through it, and one rank's refusal becomes everyone's.
+
+        The block must hold no collective: a rank that failed before it would leave the others waiting there.
+        """
         try:
             yield
         except (UserError, OSError) as error:
@@ -78,30 +92,72 @@ class Ranks:
 @cache
 def start_ranks() -> Ranks:
     """Join the job that `accelerate launch` or `torchrun` started, if any."""
-    size = int(os.environ.get("WORLD_SIZE", 1))
-    deepspeed = os.environ.get("ACCELERATE_USE_DEEPSPEED", "").lower() == "true"
-    if os.environ.get("ACCELERATE_USE_FSDP", "").lower() == "true":
+    size, device = int(os.environ.get("WORLD_SIZE", 1)), _own_device()
+    if _is_set("ACCELERATE_USE_FSDP"):
         raise UserError("FSDP is not supported: use one of `vcog configs`, such as zero3")
-    on_gpu = torch.cuda.is_available() and os.environ.get("ACCELERATE_USE_CPU", "").lower() != "true"
-    device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))) if on_gpu else torch.device("cpu")
-    if on_gpu:
-        torch.cuda.set_device(device)
-    elif size > 1 and not deepspeed:
-        os.environ["ACCELERATE_USE_CPU"] = "true"  # without it, Accelerate runs unsynchronised copies
-    if size == 1 and not deepspeed:
-        return Ranks(device=device)
-    stage = _zero_stage() if deepspeed else None
+    stage = _zero_stage(device) if _is_set("ACCELERATE_USE_DEEPSPEED") else None
     if "RANK" not in os.environ:
-        raise UserError("DeepSpeed needs a launcher: use `accelerate launch --config_file ...`")
-    dist.init_process_group("nccl" if on_gpu else "gloo", timeout=STEP_TIMEOUT)
+        if stage or size > 1:
+            raise UserError("DeepSpeed and WORLD_SIZE need a launcher: use `accelerate launch --config_file ...`")
+        if under_accelerate() and "MASTER_ADDR" in os.environ:
+            log.warning('Accelerate started one process only. For more, add --config_file "$(vcog configs ddp)".')
+    if size == 1 and not stage:
+        return Ranks(device=device)
+    # Without this variable Accelerate runs unsynchronised copies on CPUs, and with it Accelerate drops DeepSpeed.
+    os.environ["ACCELERATE_USE_CPU"] = str(device.type == "cpu" and not stage).lower()
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=STEP_TIMEOUT)
     group = dist.new_group(backend="gloo", timeout=_WAIT_TIMEOUT)
+    if stage:
+        import deepspeed
+
+        # On a CPU it would compile an extension that only its inference engine uses.
+        with patch("deepspeed.comm.torch.build_shm_op", return_value=None):
+            deepspeed.init_distributed()
+    _hide_false_alarms()
     return Ranks(dist.get_rank(), size, int(os.environ.get("LOCAL_WORLD_SIZE", size)), device, stage, group)
 
 
-def _zero_stage() -> int:
+def end_ranks() -> None:
+    """For a job that went well. After a failure this could wait for a rank that is gone."""
+    if dist.is_initialized():
+        start_ranks().wait()
+        start_ranks.cache_clear()
+        dist.destroy_process_group()
+
+
+def under_accelerate() -> bool:
+    return "ACCELERATE_MIXED_PRECISION" in os.environ
+
+
+def _hide_false_alarms() -> None:
+    """The libraries' remarks to each other, some of which come once for each layer of each step."""
+    warnings.filterwarnings("ignore", r"`(torch\.distributed\.\w+|broadcast_buffers)` is deprecated", FutureWarning)
+    logging.getLogger("accelerate.accelerator").addFilter(lambda entry: "steps mismatch" not in entry.getMessage())
+
+
+def _is_set(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() in ("true", "1")
+
+
+def _own_device() -> torch.device:
+    if not torch.cuda.is_available() or _is_set("ACCELERATE_USE_CPU"):
+        return torch.device("cpu")
+    processes, gpus = int(os.environ.get("LOCAL_WORLD_SIZE", 1)), torch.cuda.device_count()
+    if processes > gpus:
+        raise UserError(f"{processes} processes were started on a machine with {gpus} GPUs: lower --num_processes")
+    device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    torch.cuda.set_device(device)
+    return device
+
+
+def _zero_stage(device: torch.device) -> int:
     from accelerate.utils import DeepSpeedPlugin
 
+    os.environ.setdefault("DS_ACCELERATOR", device.type)
     try:
-        return int(DeepSpeedPlugin().zero_stage)
+        stage = int(DeepSpeedPlugin().zero_stage)
     except (ValueError, ImportError) as error:
         raise UserError(f"cannot use this DeepSpeed configuration: {first_line(error)}") from None
+    if stage not in (2, 3):
+        raise UserError(f"ZeRO stage {stage} is not supported: use stage 2 or 3, or DDP")
+    return stage

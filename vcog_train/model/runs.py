@@ -8,7 +8,7 @@ from typing import Any
 from vcog_train.chat import Prompt
 from vcog_train.errors import UserError
 from vcog_train.files import file_digest, read_json, read_versioned
-from vcog_train.model.hub import SMALL_FILES, WEIGHT_FILES, model_folder
+from vcog_train.model.hub import SMALL_FILES, WEIGHT_FILES, is_local, model_folder
 
 FORMAT = 1
 RUN_RECORD = "run.json"
@@ -60,6 +60,8 @@ def locate(name: str, base: str | None = None) -> Located:
     config = read_json(folder / "adapter_config.json")
     if not (base or config.get("base_model_name_or_path")):
         raise UserError(f"the adapter {name} does not name its base model: give it as base=MODEL")
+    if exported and not base and not exported["base"]["on_hub"] and not is_local(config["base_model_name_or_path"]):
+        raise UserError(f"the base model of {name} was a local folder: give it as base=FOLDER")
     revision = None if base else config.get("revision")
     return Located(base or config["base_model_name_or_path"], revision, model_folder(name, WEIGHT_FILES), exported)
 
@@ -77,7 +79,7 @@ def damage(folder: Path, resuming: bool) -> str | None:
     """What is wrong with a checkpoint or final adapter, if anything."""
     try:
         digests = read_versioned(folder / SEAL, FORMAT)["files"]
-    except UserError:
+    except (UserError, KeyError):
         return f"{SEAL} is missing or unreadable"
     for name, digest in digests.items():
         if resuming or not name.startswith(f"{RESUME}/"):

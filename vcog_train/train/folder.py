@@ -23,7 +23,14 @@ _FREE_TO_CHANGE = (
     *(f"data.teacher.{key}" for key in ("base_url", "concurrency", "retries", "timeout")),
     *(f"train.{key}" for key in ("save_every", "pack_tokens", "activation_checkpointing", "max_length", "wandb")),
 )
+_PARTIAL = ".*.partial"  # what a killed write leaves behind
 _RESUMABLE_CHECKPOINTS = 2  # older ones keep their adapter, and lose the optimiser's much larger state
+
+
+def binding_settings(recipe: Recipe) -> dict[str, Any]:
+    """Those that must stay the same throughout a run, and on all of its ranks."""
+    settings = flatten(recipe.model_dump(mode="json"))
+    return {key: value for key, value in settings if not key.startswith(_FREE_TO_CHANGE)}
 
 
 @dataclass(frozen=True)
@@ -41,22 +48,25 @@ class RunFolder:
             with ranks.together():
                 if keeper:
                     stack.enter_context(exclusive(path))
-                if not (path / RUN_RECORD).exists():
-                    require_unused(path)
+                    _require_run_or_unused(path)
             yield cls(path, ranks, keeper)
 
     def earlier(self, recipe: Recipe, data_fingerprint: str) -> dict[str, Any] | None:
         """The record of work that this job carries on. A run that never saved has nothing to lose, and restarts."""
-        started = (self.path / RUN_RECORD).exists() and bool(checkpoints(self.path) or self.has_adapter)
-        if not all(self.ranks.gather(started)):
-            if self.has_adapter:
-                raise UserError(f"{self.path} already holds a finished run: choose another output=")
+        if not any(self.ranks.gather(bool(checkpoints(self.path)) or self.has_adapter)):
             return None
-        record = read_run(self.path)
-        before = dict(flatten(Recipe.model_validate(record["recipe"]).model_dump(mode="json")))
-        now = dict(flatten(recipe.model_dump(mode="json")))
-        changed = [key for key in now if now[key] != before[key] and not key.startswith(_FREE_TO_CHANGE)]
-        self.refuse_changes([f"{key} was {before[key]} and is now {now[key]}" for key in changed])
+        with self.ranks.together():
+            if not (self.path / RUN_RECORD).exists():
+                raise UserError(
+                    f"{self.path} holds a run on some of the machines only: resume on those that it started on, "
+                    "or choose another output="
+                )
+            record = read_run(self.path)
+        self.ranks.require_same({f"the run that {self.path.name} holds": record["started"]})
+        before, now = binding_settings(Recipe.model_validate(record["recipe"])), binding_settings(recipe)
+        self.refuse_changes(
+            [f"{key} was {before[key]} and is now {now[key]}" for key in now if now[key] != before[key]]
+        )
         if record["data"]["fingerprint"] != data_fingerprint:
             self.refuse_changes([f"the puzzles or annotations of data.source={recipe.data.source} have changed"])
         return record
@@ -71,19 +81,20 @@ class RunFolder:
         return (self.path / "adapter").is_dir()
 
     def begin(self, record: dict[str, Any], data: Path) -> None:
+        """The record comes first, since it marks the folder as a run. Nothing relies on the rest before a save."""
         with self.ranks.together():
             if self.keeper:
-                with staged(self.path) as stage:
-                    shutil.copytree(data, stage / "data", copy_function=shutil.copyfile)
-                    write_json(stage / RUN_RECORD, record)
-                    if self.path.exists():  # by a rename, so that a kill cannot leave half of it
-                        unsaved = stage.with_suffix(".unsaved")
-                        shutil.rmtree(unsaved, ignore_errors=True)
-                        shutil.rmtree(self.path.rename(unsaved))
+                self.path.mkdir(exist_ok=True)
+                write_json(self.path / RUN_RECORD, record)
+                with staged(self.path / "data") as stage:
+                    for file in filter(Path.is_file, data.iterdir()):
+                        shutil.copyfile(file, stage / file.name)
+                    shutil.rmtree(self.path / "data", ignore_errors=True)
 
     def write_record(self, record: dict[str, Any]) -> None:
-        if self.keeper:
-            write_json(self.path / RUN_RECORD, record)
+        with self.ranks.together():
+            if self.keeper:
+                write_json(self.path / RUN_RECORD, record)
 
     def newest_checkpoint(self) -> Path | None:
         """The last one that is whole on every disk."""
@@ -103,12 +114,12 @@ class RunFolder:
         stage = self.path / f".{name}.partial"
         try:
             with self.ranks.together():
-                for stale in self.path.glob(".*.partial") if self.keeper else ():
+                for stale in self.path.glob(_PARTIAL) if self.keeper else ():
                     shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
                 if self.keeper:
                     stage.mkdir()
-            with self.ranks.together():
-                yield stage
+            yield stage  # not `together`, since DeepSpeed's save holds collectives
+            self.ranks.wait()
             with self.ranks.together():
                 if self.keeper:
                     self._seal(stage, self.path / name)
@@ -131,3 +142,12 @@ class RunFolder:
         saved = [path for path in checkpoints(self.path) if step is None or checkpoint_step(path) <= step]
         for checkpoint in saved[: -_RESUMABLE_CHECKPOINTS if step else None] if self.keeper else ():
             shutil.rmtree(checkpoint / RESUME, ignore_errors=True)
+
+
+def _require_run_or_unused(path: Path) -> None:
+    if (path / RUN_RECORD).exists():
+        read_run(path)  # other tools write a file of this name too
+        return
+    for stale in path.glob(f".{RUN_RECORD}{_PARTIAL}"):
+        stale.unlink()
+    require_unused(path)

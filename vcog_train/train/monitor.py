@@ -1,5 +1,6 @@
 """Watches training: the progress bar, the logs, a loss that is not finite, and requests to stop."""
 
+import importlib.util
 import json
 import math
 import os
@@ -13,13 +14,28 @@ from tqdm import tqdm
 from transformers import TrainerCallback
 
 from vcog_train.config import Recipe
-from vcog_train.errors import UserError
+from vcog_train.errors import UserError, first_line
 from vcog_train.files import digest_of, write_text
+from vcog_train.model.ranks import under_accelerate
 from vcog_train.train.folder import RunFolder
 from vcog_train.train.stream import Stream
 
 LOG = "log.jsonl"
 _PRIVATE = {"output": True, "base": True, "api": True, "data": {"teacher": {"base_url"}}}
+
+
+def require_wandb() -> None:
+    if not importlib.util.find_spec("wandb"):
+        raise UserError("train.wandb=true needs wandb: pip install wandb")
+    import wandb
+
+    try:
+        if wandb.setup().settings.mode == "online":
+            wandb.login()
+    except wandb.Error as error:
+        raise UserError(
+            f"cannot use wandb ({first_line(error)}). Run `wandb login`, or set WANDB_MODE=offline"
+        ) from None
 
 
 class Monitor(TrainerCallback):
@@ -30,24 +46,26 @@ class Monitor(TrainerCallback):
         self._shown: dict[str, str] = {}
         self._wandb: Any = None
         self._bar: Any = None
-        # `accelerate launch` does not pass SIGTERM on to a single process, so its death is the request.
-        self._launcher = os.getppid() if "ACCELERATE_MIXED_PRECISION" in os.environ else None
+        # A launcher that was killed outright leaves its processes running, and they would keep the folder locked.
+        self._launcher = os.getppid() if under_accelerate() else None
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         def note(number: int, frame: Any) -> None:
-            self._signal = number
+            if number == self._signal == signal.SIGINT:  # a second Ctrl-C does not wait for the save
+                raise KeyboardInterrupt
+            self._signal = self._signal or number
 
         before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
             yield
         finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
             if self._bar is not None:
                 self._bar.close()
             if self._wandb:
                 self._wandb.finish()
+            for number, handler in before.items():
+                signal.signal(number, handler)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         state.save_steps, state.eval_steps = args.save_steps, args.save_steps  # a resumed state has the old ones
@@ -64,6 +82,8 @@ class Monitor(TrainerCallback):
                 resume="allow",
                 dir=self.folder.path,
                 config=self.recipe.model_dump(mode="json", exclude=_PRIVATE),  # type: ignore[arg-type]
+                # It would also send the command line and the console, where a server's address can carry credentials.
+                settings=wandb.Settings(x_disable_meta=True, console="off", disable_git=True),
             )
         self._bar = tqdm(total=state.max_steps, initial=state.global_step, desc="Training", disable=not main)
         self._since = time.perf_counter()
@@ -84,7 +104,7 @@ class Monitor(TrainerCallback):
     def record(self, state: Any, values: dict[str, float]) -> None:
         """Takes the place of `Trainer.log`."""
         step = state.global_step
-        for name in ("loss", "grad_norm"):
+        for name in ("loss", "grad_norm", "validation_loss"):
             if not math.isfinite(values.get(name, 0)):
                 raise UserError(
                     f"the {name} is not finite at step {step}, so nothing more was saved. Lower train.learning_rate "

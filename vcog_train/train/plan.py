@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 
@@ -13,6 +14,7 @@ from vcog_train.model.ranks import Ranks
 
 # Beyond these, larger packs are no faster.
 _PACK_TOKENS = {"cpu": 2048, "cuda": 8192}
+_ZERO3_GATHERED = 10**9  # DeepSpeed's limit on the parameters that it holds whole at a time
 
 
 @dataclass(frozen=True)
@@ -32,20 +34,18 @@ class Plan:
 
 def plan(recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks, lengths: Lengths, memory: Memory) -> Plan:
     """Raises `UserError` if not even one sample fits."""
-    settings, costs = recipe.train, Costs(base.config.get_text_config(), dtype.itemsize)
+    settings, on_gpu = recipe.train, ranks.device.type == "cuda"
     weights, tower = _weight_bytes(recipe, base, dtype, ranks)
     keeps_tower = recipe.lora.tunes_vision or not settings.feature_cache
     held = weights + tower * keeps_tower
-
-    def sample_bytes(checkpointing: bool) -> float:
-        seeing = lengths.image_tokens * _vision_bytes(base, dtype, checkpointing) * recipe.lora.tunes_vision
-        return lengths.tokens * costs.training(checkpointing) + lengths.targets * costs.logits + seeing
+    sample_bytes = partial(activation_bytes, recipe, base, dtype, ranks.device, lengths)
 
     checkpointing = settings.activation_checkpointing
     if checkpointing == "auto":  # small packs cost less time than running every layer twice
         checkpointing = sample_bytes(False) > memory.spare(held)
     remedies = ["a smaller model", "a smaller image_size"]
     remedies += ["train.quantize=4bit"] * (settings.quantize == "none" and ranks.zero_stage != 3)
+    remedies += ["ZeRO-3"] * (ranks.size > 1 and ranks.zero_stage != 3 and settings.quantize == "none" and on_gpu)
     remedies += ["train.precision=bf16"] * (dtype == torch.float32)
     remedies += ["train.activation_checkpointing=true"] * (not checkpointing)
     needed = max(weights + tower, held + sample_bytes(checkpointing))
@@ -55,6 +55,18 @@ def plan(recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks, lengths: 
     usual = min(fitting, _PACK_TOKENS[ranks.device.type] // lengths.tokens)
     per_pack = max(1, settings.pack_tokens // lengths.tokens if settings.pack_tokens else usual)
     return Plan(math.ceil(math.ceil(settings.batch_size / ranks.size) / per_pack), checkpointing)
+
+
+def activation_bytes(
+    recipe: Recipe, base: Base, dtype: torch.dtype, device: torch.device, lengths: Lengths, checkpointing: bool
+) -> float:
+    """The most that one sample takes between the start of its forward pass and the end of its backward pass."""
+    costs = Costs(base.config.get_text_config(), dtype.itemsize)
+    as_products = device.type == "cpu" and dtype == torch.bfloat16  # see `model.products`
+    scores = (lengths.tokens // 2 + 64) * as_products
+    per_token = costs.training(checkpointing, recipe.lora.dropout > 0, scores)
+    seeing = lengths.image_tokens * _vision_bytes(base, dtype, checkpointing) * recipe.lora.tunes_vision
+    return lengths.tokens * per_token + lengths.targets * costs.logits + seeing
 
 
 def _weight_bytes(recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks) -> tuple[float, float]:
@@ -67,7 +79,10 @@ def _weight_bytes(recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks) 
     targets = map(model.get_submodule, lora_modules(family, model, recipe.lora.targets))
     # In fp32: the weight, its gradient and Adam's two moments.
     lora = 16 * sum(recipe.lora.rank * (layer.in_features + layer.out_features) for layer in targets)
-    return (frozen + lora) / (ranks.size if ranks.zero_stage == 3 else 1), tower * dtype.itemsize
+    weights = frozen + lora
+    if ranks.zero_stage == 3:
+        weights = min(weights, weights / ranks.size + _ZERO3_GATHERED * dtype.itemsize)
+    return weights, tower * dtype.itemsize
 
 
 def _vision_bytes(base: Base, dtype: torch.dtype, checkpointing: bool) -> float:

@@ -2,7 +2,6 @@
 
 import gc
 import importlib.metadata
-import importlib.util
 import logging
 import math
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
@@ -29,7 +29,7 @@ from vcog_train.train import zero
 from vcog_train.train.batches import Batches
 from vcog_train.train.folder import RunFolder
 from vcog_train.train.fused import fuse_lora
-from vcog_train.train.monitor import Monitor
+from vcog_train.train.monitor import Monitor, require_wandb
 from vcog_train.train.plan import Lengths, Plan, plan
 from vcog_train.train.stream import Stream
 from vcog_train.train.survey import Survey, survey
@@ -50,11 +50,12 @@ class TrainingData:
 
 def open_base(recipe: Recipe, ranks: Ranks, revision: str | None = None) -> Base:
     """All the checks that need neither the data nor the weights."""
-    if recipe.train.wandb and not importlib.util.find_spec("wandb"):
-        raise UserError("train.wandb=true needs wandb: pip install wandb")
     if recipe.train.quantize == "4bit" and ranks.zero_stage == 3:
         raise UserError("train.quantize=4bit cannot be sharded by ZeRO-3: use ZeRO-2 or DDP")
-    base = Base.open(recipe.model, recipe.image_size, revision)
+    with ranks.together():
+        if recipe.train.wandb and ranks.is_main:
+            require_wandb()
+        base = Base.open(recipe.model, recipe.image_size, revision)
     _plan(recipe, base, ranks, _SHORT_SAMPLE)
     return base
 
@@ -71,15 +72,20 @@ def fine_tune(
     validation = [Sample.shuffled(puzzle, recipe.seed) for puzzle in data.validation]
     surveyed = survey(stream, validation, prompt, tokenizer, settings.max_length)
     fitted = _plan(recipe, base, ranks, surveyed.largest)
-    record = _record(recipe, base, data, prompt, dtype, ranks) | {"templates": surveyed.templates, **asdict(fitted)}
+    with ranks.together():
+        record = _record(recipe, base, data, prompt, dtype, ranks) | {"templates": surveyed.templates, **asdict(fitted)}
+    ranks.require_same({f"the weights of model={recipe.model}": base.fingerprint, "train.precision": record["dtype"]})
+    record["started"] = ranks.gather(record["started"])[0]
     if earlier:
         folder.refuse_changes(_changes(earlier, record))
         record["started"] = earlier["started"]
 
     model, cache = _load(recipe, base, dtype, ranks, surveyed, fitted)
     log.info("%s", _summary(recipe, record, model, stream, surveyed))
+    if settings.batch_size < ranks.size:
+        log.warning("train.batch_size=%d leaves some of the %d ranks without work.", settings.batch_size, ranks.size)
     if ranks.zero_stage == 3:
-        zero.shard(model, dtype)
+        zero.shard(model, dtype, ranks.device)
     if not earlier:
         folder.begin(record, data.folder)
     checkpoint = folder.newest_checkpoint() if earlier else None
@@ -90,7 +96,10 @@ def fine_tune(
     monitor = Monitor(folder, recipe, stream, record["started"])
     trainer = PackTrainer(model, base, dtype, batches, checks, monitor)
     with monitor.watching(), zero.loading_safely() if trainer.is_deepspeed_enabled else nullcontext():
-        trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint / RESUME))
+        try:
+            trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint / RESUME))
+        except UnpicklingError:
+            raise UserError(f"{checkpoint} holds more than tensors and plain values, so it was not loaded") from None
         if monitor.stop_signal:
             step = trainer.state.global_step
             raise Stopped(f"Stopped and saved at step {step}. The same command resumes.", monitor.stop_signal)
@@ -113,7 +122,8 @@ def _load(
     recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks, surveyed: Survey, fitted: Plan
 ) -> tuple[Any, FeatureCache | None]:
     device = torch.device("cpu") if ranks.zero_stage == 3 else ranks.device
-    model, cache = base.load(dtype, device, quantize=recipe.train.quantize == "4bit"), None
+    with ranks.together():  # one machine's download may take longer than the model's collectives would wait
+        model, cache = base.load(dtype, device, quantize=recipe.train.quantize == "4bit"), None
     if recipe.train.feature_cache and not recipe.lora.tunes_vision:
         for name in base.family.vision:
             model.get_submodule(name).to(ranks.device)
@@ -166,6 +176,7 @@ def _changes(earlier: dict[str, Any], now: dict[str, Any]) -> list[str]:
 def _outcome(trainer: PackTrainer, stream: Stream) -> dict[str, Any]:
     history = trainer.state.log_history
     held = sum(getattr(p, "ds_tensor", p).numel() for p in trainer.model.parameters())
+    moments = sum(state["exp_avg"].numel() for state in trainer.optimizer.state.values())
     return {
         "steps": stream.steps,
         "puzzles_seen": stream.total,
@@ -173,6 +184,7 @@ def _outcome(trainer: PackTrainer, stream: Stream) -> dict[str, Any]:
         "validation_loss": next((e["validation_loss"] for e in reversed(history) if "validation_loss" in e), None),
         "wrapper": type(trainer.model_wrapped).__name__,
         "parameters_per_rank": trainer.ranks.gather(held),
+        "optimised_per_rank": trainer.ranks.gather(moments),
     }
 
 

@@ -1,5 +1,7 @@
 """`transformers.Trainer` on packs. It keeps the loop, the optimiser and DDP or DeepSpeed; data and saves are ours."""
 
+import io
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +13,7 @@ from torch.utils.data import DataLoader, Subset
 from transformers import PrinterCallback, Trainer, TrainingArguments
 
 from vcog_train.config import Recipe
-from vcog_train.errors import UserError, first_line
+from vcog_train.errors import UserError
 from vcog_train.model.adapters import read_adapter, save_adapter
 from vcog_train.model.loading import Base
 from vcog_train.model.ranks import STEP_TIMEOUT
@@ -36,6 +38,7 @@ class PackTrainer(Trainer):
         super().__init__(model, self._arguments(self.recipe), train_dataset=batches, callbacks=[monitor])
         self.remove_callback(PrinterCallback)
         assert self.accelerator.num_processes == self.ranks.size, "the ranks would not share their gradients"
+        assert self.is_deepspeed_enabled == (self.ranks.zero_stage is not None)
 
     def _arguments(self, recipe: Recipe) -> TrainingArguments:
         settings, stream = recipe.train, self.monitor.stream
@@ -46,6 +49,7 @@ class PackTrainer(Trainer):
         # `_loss` has its own autocast. Accelerate's would also copy all logits to fp32, so only DeepSpeed is told.
         told_bf16 = self.in_bf16 and self.ranks.zero_stage is not None
         zero.override_launcher(told_bf16)
+        one_disk = sum(self.ranks.gather(self.folder.keeper)) == 1
         arguments = TrainingArguments(
             output_dir=str(self.folder.path),
             max_steps=stream.steps,
@@ -66,7 +70,7 @@ class PackTrainer(Trainer):
             ddp_find_unused_parameters=False,
             ddp_broadcast_buffers=False,
             ddp_timeout=int(STEP_TIMEOUT.total_seconds()),
-            deepspeed=zero.config(self.in_bf16) if self.ranks.zero_stage is not None else None,
+            deepspeed=zero.config(self.in_bf16, one_disk) if self.ranks.zero_stage is not None else None,
             **schedule,
         )
         arguments._n_gpu = min(arguments.n_gpu, 1)  # one process that sees several GPUs would use DataParallel
@@ -112,6 +116,8 @@ class PackTrainer(Trainer):
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         if "loss" in logs:
+            if self.accelerator.optimizer_step_was_skipped:  # ZeRO-3 would go on, and report the last finite norm
+                logs["grad_norm"] = math.inf
             self.monitor.record(self.state, {name: float(value) for name, value in logs.items() if value is not None})
 
     @torch.no_grad()
@@ -135,14 +141,15 @@ class PackTrainer(Trainer):
         step = self.state.global_step
         with self.saved(f"checkpoint-{step}") as stage:
             state = stage / RESUME
-            state.mkdir(exist_ok=True)
+            with self.ranks.together():
+                if self.folder.keeper:
+                    state.mkdir()
+                    self.state.save_to_json(str(state / "trainer_state.json"))
+                    _save_state(self.lr_scheduler.state_dict(), state / "scheduler.pt")
+                    if not self.is_deepspeed_enabled:
+                        _save_state(self.optimizer.state_dict(), state / "optimizer.pt")
             if self.is_deepspeed_enabled:
-                zero.save(self.model_wrapped, state)
-            if self.folder.keeper:
-                self.state.save_to_json(str(state / "trainer_state.json"))
-                _save_state(self.lr_scheduler, state / "scheduler.pt")
-                if not self.is_deepspeed_enabled:
-                    _save_state(self.optimizer, state / "optimizer.pt")
+                zero.save(self.model_wrapped, state, _save_state, self.folder.keeper)
         self.folder.prune(step)
 
     @contextmanager
@@ -153,12 +160,10 @@ class PackTrainer(Trainer):
         if not all(weight.isfinite().all() for weight in weights.values()):
             raise UserError(f"the weights are not finite at step {self.state.global_step}: lower train.learning_rate")
         with self.folder.sealed(name) as stage:
-            if self.folder.keeper:
-                save_adapter(self.model, weights, self.base.name, self.base.revision, stage)
-            try:
-                yield stage
-            except RuntimeError as error:  # how torch.save reports a failed write
-                raise UserError(f"cannot save {stage.parent / name}; is the disk full? ({first_line(error)})") from None
+            with self.ranks.together():
+                if self.folder.keeper:
+                    save_adapter(self.model, weights, self.base.name, self.base.revision, stage)
+            yield stage
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
         set_peft_model_state_dict(self.model, read_adapter(Path(resume_from_checkpoint).parent))
@@ -167,6 +172,7 @@ class PackTrainer(Trainer):
         """There is none: see `compute_loss`."""
 
 
-def _save_state(source: Any, path: Path) -> None:
-    with path.open("wb") as file:
-        torch.save(source.state_dict(), file)
+def _save_state(state: Any, path: Path) -> None:
+    buffer = io.BytesIO()  # writing to a file itself, torch would report a full disk as "unexpected pos"
+    torch.save(state, buffer)
+    path.write_bytes(buffer.getbuffer())

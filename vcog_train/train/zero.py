@@ -1,7 +1,7 @@
 """What DeepSpeed needs beyond what `Trainer` gives it. The launcher chooses the stage; the recipe chooses the rest."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ def override_launcher(bf16: bool) -> None:
         os.environ["ACCELERATE_MIXED_PRECISION"] = "bf16" if bf16 else "no"
 
 
-def config(bf16: bool) -> dict[str, Any]:
+def config(bf16: bool, one_disk: bool) -> dict[str, Any]:
     from accelerate.utils import DeepSpeedPlugin
 
     sharding = DeepSpeedPlugin().deepspeed_config["zero_optimization"]
@@ -35,21 +35,19 @@ def config(bf16: bool) -> dict[str, Any]:
         "gradient_accumulation_steps": "auto",
         "gradient_clipping": "auto",
         "zero_force_ds_cpu_optimizer": False,
-        "checkpoint": {"use_node_local_storage": True},
+        "checkpoint": {"use_node_local_storage": not one_disk},  # on one disk, all nodes would write the same file
     }
 
 
-def shard(model: Any, dtype: torch.dtype) -> None:
+def shard(model: Any, dtype: torch.dtype, device: torch.device) -> None:
     """For ZeRO-3: move the weights to the ranks' devices a slice each, so that no device ever holds them all."""
     import deepspeed
 
-    deepspeed.zero.Init(module=_parameters_to(model, dtype), dtype=dtype)
-
-
-def _parameters_to(model: Any, dtype: torch.dtype) -> Any:
-    for parameter in model.parameters():  # not the buffers: rotary frequencies must stay in fp32
+    for parameter in model.parameters():
         parameter.data = parameter.data.to(dtype)
-    return model
+    for buffer in model.buffers():  # whole and in their own precision: rotary frequencies must stay in fp32
+        buffer.data = buffer.data.to(device)
+    deepspeed.zero.Init(module=model, dtype=dtype)
 
 
 def full_weights(trained: Mapping[str, torch.nn.Parameter]) -> dict[str, torch.Tensor]:
@@ -59,8 +57,12 @@ def full_weights(trained: Mapping[str, torch.nn.Parameter]) -> dict[str, torch.T
     return {name: safe_get_full_fp32_param(parameter).detach().cpu().clone() for name, parameter in trained.items()}
 
 
-def save(engine: Any, folder: Path) -> None:
-    engine.save_checkpoint(str(folder), exclude_frozen_parameters=True)
+def save(engine: Any, folder: Path, write: Callable[[Any, Path], None], keeper: bool) -> None:
+    tag = f"global_step{engine.global_steps}"
+    with patch.object(engine.checkpoint_engine, "save", lambda state_dict, path: write(state_dict, Path(path))):
+        engine.save_checkpoint(str(folder), tag, save_latest=False, exclude_frozen_parameters=True)
+    if keeper:  # DeepSpeed would write this on the first machine only, and needs it on each
+        (folder / "latest").write_text(tag)
 
 
 @contextmanager
