@@ -6,24 +6,31 @@ import logging
 import os
 import platform
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 
+from vcog_train.chat import Sample
 from vcog_train.cli.arguments import Arguments
 from vcog_train.cli.eval import score_model
+from vcog_train.cli.export import export
 from vcog_train.cli.train import train
-from vcog_train.config import Data
+from vcog_train.config import Export
 from vcog_train.data_prep.prepare import check_settings
 from vcog_train.data_prep.selection import select
+from vcog_train.data_prep.splits import TESTED
 from vcog_train.errors import UserError
+from vcog_train.eval import forgetting
 from vcog_train.eval.controls import CONTROLS
+from vcog_train.eval.protocols import as_shown
 from vcog_train.eval.responders import locate_model, open_responder
 from vcog_train.eval.results import tabulate
 from vcog_train.eval.runner import require_own
 from vcog_train.eval.study import EVALS, FORMAT, RECORD_SUFFIX, RUNS, Cell, load_study
 from vcog_train.files import require_unused, write_json
 from vcog_train.model.api import is_api_model
+from vcog_train.model.runs import locate
 
 log = logging.getLogger(__name__)
 
@@ -32,17 +39,21 @@ def run(arguments: Arguments) -> None:
     arguments.expect(least=1, most=1, required=["output"])
     name, output = Path(arguments.words[0]).stem, arguments.output
     study, cells = load_study(arguments.words[0], arguments.without("output"))
-    _check(cells, output)
-    _score(cells, output)
-    table = tabulate(study, cells, output)
+    harness = study.lmms_eval and forgetting.Harness.open(study, cells)
+    _check(cells, output, scores_puzzles=not harness)
+    if harness:
+        table, cells = harness.tabulate(_score_elsewhere(harness, cells, output), output), []
+    else:
+        _score(cells, output)
+        table = tabulate(study, cells, output)
     table.write(output, name)
-    scored = [{"folder": c.folder.as_posix(), "label": c.row.label, "test": c.test, "seed": c.seed} for c in cells]
+    scored = [{"folder": c.folder.as_posix(), "label": c.row.label, "seed": c.seed} for c in cells]
     write_json(output / f"{name}{RECORD_SUFFIX}", {"format": FORMAT, "table": asdict(table), "cells": scored})
-    log.info("\n%s\nWritten to %s.md, .csv and .tex. Next: vcog report %s output=report.html",
-             table.markdown(), output / name, output)  # fmt: skip
+    log.info("\n%s", table.markdown())
+    log.info("Written to %s.md, .csv and .tex. Next: vcog report %s output=FILE.html", output / name, output)
 
 
-def _check(cells: Sequence[Cell], output: Path) -> None:
+def _check(cells: Sequence[Cell], output: Path, scores_puzzles: bool) -> None:
     """Whatever can be known to fail without training or asking a model."""
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise UserError(f"a study runs in one process. Launch its runs with output={output / RUNS}/MODEL-seedN first")
@@ -55,38 +66,55 @@ def _check(cells: Sequence[Cell], output: Path) -> None:
                 f"the study trains its model '{cell.row.model}', and {cell.training.model} cannot be trained: "
                 f"add it with also={cell.training.model}, or choose the other rows with only="
             )
-    # A seed changes nothing that is checked here.
-    firsts = [cell for cell in cells if cell.seed == cells[0].seed]
-    trained = [cell.training for cell in firsts if cell.training]
+    firsts = [cell for cell in cells if cell.seed == cells[0].seed]  # a seed changes nothing that is checked here
+    trained, selected = list(dict.fromkeys(cell.training for cell in firsts if cell.training)), cache(select)
     for recipe in trained:
         check_settings(recipe.data)
-    tested = [cell.scoring.data.model_copy(update={"think": False}) for cell in firsts if cell.has_source]
-    sources: list[Data] = [*(recipe.data for recipe in trained), *tested]
-    for data in dict.fromkeys(sources):
-        select(data)
-    for cell in firsts:
-        open_responder(cell.scoring, locate_model(cell.scoring))
+        selected(recipe.data)
+    for recipe in (cell.scoring for cell in firsts if scores_puzzles):
+        splits = selected(recipe.data.model_copy(update={"think": False})).splits
+        for puzzle in (puzzle for split in TESTED for puzzle in splits[split][:1]):
+            as_shown(Sample.shuffled(puzzle, recipe.seed), recipe.eval)  # refuses a source without descriptions
+        open_responder(recipe, locate_model(recipe))
     if trained:
         from vcog_train.model.ranks import start_ranks
         from vcog_train.train.sft import open_base
 
-        for recipe in dict.fromkeys(trained):
+        for recipe in trained:
             open_base(recipe, start_ranks())
-    for place, cell in {output / cell.run: cell for cell in cells if cell.training}.items():
+    for place, cell in {output / cell.run: cell for cell in cells}.items():
         if cell.training and (place / "adapter").is_dir():
             train(cell.training, place)  # refuses a finished run of other settings, and changes nothing
+    _free_memory()
+
+
+def _in_turn(cells: Sequence[Cell]) -> Iterator[Cell]:
+    # Untrained models first: they meet a protocol's or a test set's faults before any time goes into training.
+    for number, cell in enumerate(sorted(cells, key=lambda cell: (bool(cell.training), cell.seed)), 1):
+        log.info("\n[%d/%d] %s", number, len(cells), cell.folder.name)
+        yield cell
+        _free_memory()
 
 
 def _score(cells: Sequence[Cell], output: Path) -> None:
-    # Untrained models first: they meet a protocol's or a test set's faults before any time goes into training.
-    ordered = sorted(cells, key=lambda cell: (bool(cell.training), cell.seed))
-    for number, cell in enumerate(ordered, 1):
-        log.info("\n[%d/%d] %s", number, len(cells), cell.folder.name)
+    for cell in _in_turn(cells):
         recipe = cell.scoring
         if cell.training:
             recipe = recipe.model_copy(update={"model": str(_trained(cell, output))})
         score_model(recipe, {}, cell.has_source, output / cell.folder)
+
+
+def _score_elsewhere(harness: forgetting.Harness, cells: Sequence[Cell], output: Path) -> list[forgetting.Scored]:
+    def merge(run: Path, folder: Path) -> None:
+        export(run, Export(output=str(folder), merge=True))
         _free_memory()
+
+    scored = []
+    # Decoding is greedy and lmms-eval shuffles nothing, so only training has seeds.
+    for cell in _in_turn([cell for cell in cells if cell.training or cell.seed == cells[0].seed]):
+        located = locate(str(_trained(cell, output)) if cell.training else cell.scoring.model)
+        scored += harness.score(cell, located, merge, output)
+    return scored
 
 
 def _trained(cell: Cell, output: Path) -> Path:

@@ -36,6 +36,7 @@ def pooled(seeds: Sequence[Sequence[Prediction]]) -> dict[str, Any]:
     predictions = [prediction for seed in seeds for prediction in seed]
     outcomes = by_puzzle(predictions).values()
     (measured,) = metrics.measure(predictions).values()
+    rotated = [r for seed in seeds for r in metrics.measure(seed).values()] if "all_rotations_right" in measured else []
     low, high = interval(outcomes)
     people = measured.get("people", {})
     return {
@@ -52,6 +53,12 @@ def pooled(seeds: Sequence[Sequence[Prediction]]) -> dict[str, Any]:
             key: measured.get(key, {}).get("accuracy")
             for key in ("options_only", "where_options_only_fails", "letter_likelihood")
         },
+        # A puzzle's rotations are those of one seed.
+        "all_rotations_right": fmean(each)
+        if (each := [r["all_rotations_right"]["accuracy"] for r in rotated])
+        else None,
+        "letter_bias": measured.get("letters", {}).get("bias"),
+        "undecidable_by_descriptions": measured.get("undecidable_by_descriptions"),
         "people": people.get("accuracy"),
         "people_puzzles": people.get("puzzles"),
         "on_people_puzzles": people.get("model_accuracy"),
@@ -146,6 +153,8 @@ def _scoring_facts(cells: Sequence[Cell], folder: Path) -> list[str]:
     for cell in cells:
         found = read_versioned(folder / cell.folder / metrics.METRICS, metrics.FORMAT)
         notes.append(found.get("note"))
+        if found["settings"].get("blank_matrix"):
+            notes.append(f"{cell.row.label}: the matrix was blank.")
         if failed := sum(result["statuses"]["error"] for result in found["benchmarks"].values()):
             notes.append(f"{cell.folder.name}: {failed} requests failed and count as wrong; run again to retry them.")
     return list(dict.fromkeys(filter(None, notes)))
@@ -153,9 +162,16 @@ def _scoring_facts(cells: Sequence[Cell], folder: Path) -> list[str]:
 
 def _differences(entry: Published, cell: Cell, benchmark: str, folder: Path) -> str:
     found = read_versioned(folder / cell.folder / metrics.METRICS, metrics.FORMAT)
+    return unlike_paper(
+        entry, cell, folder, puzzles=found["benchmarks"][benchmark]["puzzles"] != _PAPER_PUZZLES.get(benchmark)
+    )
+
+
+def unlike_paper(entry: Published, cell: Cell, folder: Path, **others: bool) -> str:
+    """What stands in the way of comparing the paper's figure with ours."""
     unlike = {
         "model": not same_model(entry, cell),
-        "puzzles": found["benchmarks"][benchmark]["total"] != _PAPER_PUZZLES.get(benchmark),
+        **others,
         "training split": bool(cell.training) and read_run(folder / cell.run)["recipe"]["data"]["split"] != "paper",
     }
     return ", ".join(what for what, differs in unlike.items() if differs)
@@ -174,6 +190,7 @@ def _shown(record: Mapping[str, Any]) -> dict[str, str]:
         return "" if record[key] is None else f"{100 * record[key]:{sign}.1f}"
 
     gap = f"{percent('difference', '+')} ({percent('difference_low', '+')} to {percent('difference_high', '+')})"
+    undecidable = record["undecidable_by_descriptions"]
     paper = record["paper_label"] and beside_paper(
         f"{100 * record['paper']:.2f}", record["paper_label"], record["paper_differs"]
     )
@@ -183,6 +200,7 @@ def _shown(record: Mapping[str, Any]) -> dict[str, str]:
         "Accuracy": f"{percent('accuracy')} ({percent('low')} to {percent('high')})",
         "SD over seeds": percent("seed_sd"),
         "Difference": f"{gap} from {record['against']}" if record["against"] else "",
+        "Descriptions cannot decide": "" if undecidable is None else f"{undecidable} puzzles",
         "No answer": percent("no_answer"),
         "Chance": percent("chance"),
         "Options only": percent("options_only"),

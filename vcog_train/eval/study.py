@@ -46,9 +46,10 @@ class Task(Section):
     label: str | None = None
     metrics: tuple[str, ...] = ()  # by default, all that the task reports
     scale: float = 1
+    judged: bool = False  # lmms-eval sends the replies to an API model to be marked
 
 
-class Harness(Section):
+class LmmsEval(Section):
     """How lmms-eval is run."""
 
     python: str | None = None  # of its own environment
@@ -59,6 +60,7 @@ class Harness(Section):
     include_path: str | None = None
     limit: int | None = Field(default=None, ge=1)
     batch_size: int = Field(default=1, ge=1)
+    judge: bool = False  # allows the judged tasks
 
 
 class Study(Section):
@@ -75,7 +77,7 @@ class Study(Section):
     only: tuple[str, ...] = ()  # these models and not the others
     also: tuple[str, ...] = ()  # more responders
     paper: tuple[Published, ...] = ()
-    lmms_eval: Harness | None = None
+    lmms_eval: LmmsEval | None = None
 
 
 @dataclass(frozen=True)
@@ -187,9 +189,13 @@ def _cell(study: Study, row: Row, test: str, seed: int, overrides: Mapping[str, 
     protocol, puzzles = (dict(flatten(v.settings)) for v in (study.protocols[row.protocol], study.tests[test]))
     training = load_recipe(name, {**own, **overrides, **fixed}) if model.train else None
     # A test set keeps its own puzzles, or data.source= would turn every test set into the training data.
-    scoring = load_recipe(name, {**own, **protocol, **overrides, **puzzles, **fixed})
-    if not model.train:  # so that one eval.checkpoints=all serves a study that also has a base model
-        scoring = scoring.model_copy(update={"eval": scoring.eval.model_copy(update={"checkpoints": "final"})})
+    settings = {**own, **protocol, **overrides, **puzzles, **fixed}
+    # These two are given once for the whole study, and apply to the cells that can use them.
+    if not model.train:
+        settings.pop("eval.checkpoints", None)
+    if "eval.inputs" in protocol and settings["eval.inputs"] != "matrix_only":
+        settings.pop("eval.matcher", None)
+    scoring = load_recipe(name, settings)
     has_source = not model.train or any(key.startswith("data.") for key in puzzles)
     return Cell(row, test, seed, training, scoring, has_source)
 

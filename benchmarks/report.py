@@ -1,0 +1,59 @@
+"""How long a report of 1,040 puzzles and three runs takes to open in Chromium.
+
+    python benchmarks/report.py data=FOLDER work=DIR
+
+FOLDER holds vcog-bench/marsvqa (the 480) and raven-paper560. DIR keeps the evaluations and the report.
+"""
+
+import json
+import shutil
+import statistics
+import sys
+import time
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+from vcog_train.cli.main import main as vcog
+from vcog_train.cli.report import write_report
+
+RESPONDERS = ("random", "options-only", "solver")
+OPENINGS = 5
+# Ready means that the first puzzles' pictures are decoded and a frame has been drawn.
+READY = """async () => {
+    await Promise.all([...document.images].map((image) => image.decode()));
+    await new Promise(requestAnimationFrame);
+    return [performance.now() / 1000, document.getElementById("count").textContent];
+}"""
+
+
+def main(data: str, work: str) -> None:
+    folder = Path(work).resolve()
+    source, report = folder / "source", folder / "report.html"
+    if not source.exists():
+        source.mkdir(parents=True)
+        for part in ("vcog-bench/marsvqa", "raven-paper560"):
+            (source / Path(part).name).symlink_to(Path(data, part).resolve())
+    for name in RESPONDERS:
+        if not (folder / name / "puzzles").exists():
+            assert (
+                vcog(["eval", f"model={name}", f"data.source={source}", "eval.split=all", f"output={folder / name}"])
+                == 0
+            )
+    start = time.perf_counter()
+    write_report([folder / name for name in RESPONDERS], report)
+    writing, openings = time.perf_counter() - start, []
+    with sync_playwright() as playwright:
+        for _ in range(OPENINGS):  # a new browser each time, so that nothing is cached
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+            page = browser.new_page()
+            page.goto(report.as_uri())
+            seconds, shown = page.evaluate(READY)
+            openings.append(round(seconds, 2))
+            browser.close()
+    figures = {"shown": shown, "megabytes": round(report.stat().st_size / 1e6, 1), "writing_seconds": round(writing, 1)}
+    print(json.dumps(figures | {"opening_seconds": openings, "median": statistics.median(openings)}))
+
+
+if __name__ == "__main__":
+    main(**dict(word.split("=", 1) for word in sys.argv[1:]))

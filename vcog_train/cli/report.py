@@ -1,0 +1,42 @@
+"""`vcog report`"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from vcog_train.cli.arguments import Arguments
+from vcog_train.data_prep.prepared import Prepared, is_prepared
+from vcog_train.errors import UserError
+from vcog_train.eval.evaluations import gather
+from vcog_train.eval.report import MARK, render
+from vcog_train.eval.runner import PUZZLES
+from vcog_train.files import write_text
+from vcog_train.puzzles.puzzle import Puzzle
+
+log = logging.getLogger(__name__)
+
+
+def run(arguments: Arguments) -> None:
+    arguments.expect(least=1, most=len(arguments.words), required=["output"])
+    for key in arguments.without("output"):
+        raise UserError(f"unknown setting '{key}'. Usage: {arguments.usage}")
+    write_report([Path(word) for word in arguments.words], arguments.output)
+    log.info("Written to %s (%.1f MB).", arguments.output, arguments.output.stat().st_size / 1e6)
+
+
+def write_report(folders: Sequence[Path], output: Path) -> None:
+    """`folders` are evaluations or studies. Differences are taken from the first. Only a report is overwritten."""
+    if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
+        raise UserError(f"output={output} must name an .html file")
+    if output.exists() and MARK.encode() not in output.read_bytes()[:1000]:
+        raise UserError(f"{output} already exists and is not a report: choose another output=")
+    page = render(*gather(folders), _puzzles)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    write_text(output, page)
+
+
+def _puzzles(evaluation: Path) -> Iterator[Puzzle]:
+    if is_prepared(evaluation / PUZZLES):
+        kept = Prepared.open(evaluation / PUZZLES)
+        for split in kept.manifest["files"]:
+            yield from kept.stream(split)

@@ -1,0 +1,125 @@
+"""Finished evaluations and studies, read back and grouped by the puzzles that they share."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from vcog_train.errors import UserError
+from vcog_train.eval import metrics, study
+from vcog_train.eval.predictions import Prediction, read_predictions
+from vcog_train.eval.protocols import PLAIN
+from vcog_train.eval.results import BENCHMARKS
+from vcog_train.eval.tables import Table
+from vcog_train.files import read_versioned
+
+Seeds = list[list[Prediction]]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    folder: Path
+    label: str
+    series: str  # what a study's cells share if they differ only in their seed
+    seed: int | None  # of a study's cell
+    metrics: dict[str, Any]
+    predictions: list[Prediction]
+
+    @classmethod
+    def read(cls, folder: Path, label: str | None = None, seed: int | None = None) -> "Evaluation":
+        found = read_versioned(folder / metrics.METRICS, metrics.FORMAT)
+        series = str(folder).removesuffix(f"-seed{seed}")
+        protocol = found.get("protocol", PLAIN)
+        label = label or f"{found.get('model', folder.name)}{'' if protocol == PLAIN else f', {protocol}'}"
+        return cls(folder, label, series, seed, found, read_predictions(folder))
+
+    @property
+    def name(self) -> str:
+        return self.label if self.seed is None else f"{self.label}, seed {self.seed}"
+
+    def checkpoints(self) -> list["Evaluation"]:
+        return [Evaluation.read(path.parent) for path in self.folder.glob(f"checkpoint-*/{metrics.METRICS}")]
+
+
+@dataclass(frozen=True)
+class Series:
+    """One responder on a panel's puzzles."""
+
+    number: int  # the same in every panel, for its colour
+    evaluations: list[Evaluation]
+    seeds: Seeds
+
+    @property
+    def label(self) -> str:
+        return self.evaluations[0].label
+
+    @property
+    def predictions(self) -> list[Prediction]:
+        return [prediction for seed in self.seeds for prediction in seed]
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Responders that answered just the same puzzles, so that they can be compared."""
+
+    benchmark: str
+    title: str
+    series: list[Series]
+
+
+def gather(folders: Iterable[Path]) -> tuple[list[Evaluation], list[Table]]:
+    """A folder is an evaluation or a study, or holds evaluations."""
+    found: dict[Path, Evaluation] = {}
+    tables = []
+    for folder in dict.fromkeys(folder.expanduser().resolve() for folder in folders):
+        if not folder.is_dir():
+            raise UserError(f"{folder} is not a folder. For a file of predictions, first run `vcog score` on it")
+        records = sorted(folder.glob(f"*{study.RECORD_SUFFIX}"))
+        own = sorted(folder.glob(metrics.METRICS)) or ([] if records else sorted(folder.glob(f"*/{metrics.METRICS}")))
+        if not own and not records:
+            raise UserError(f"{folder} holds no finished evaluation or study: give an output= of eval, score or study")
+        for path in records:
+            record = read_versioned(path, study.FORMAT)
+            tables.append(Table(**record["table"]))
+            for cell in record["cells"]:
+                found[folder / cell["folder"]] = Evaluation.read(folder / cell["folder"], cell["label"], cell["seed"])
+        found |= {path.parent: Evaluation.read(path.parent) for path in own if path.parent not in found}
+    return _told_apart(list(found.values())), tables
+
+
+def _told_apart(evaluations: list[Evaluation]) -> list[Evaluation]:
+    """Labels that are shared gain the first part of their folders' paths that differs."""
+    sharers = defaultdict(set)
+    for evaluation in evaluations:
+        sharers[evaluation.label].add(evaluation.series)
+
+    def label(evaluation: Evaluation) -> str:
+        own, others = Path(evaluation.series).parts, [Path(series).parts for series in sharers[evaluation.label]]
+        if len(others) == 1:
+            return evaluation.label
+        depth = next(n for n in range(1, len(own) + 1) if sum(other[-n:] == own[-n:] for other in others) == 1)
+        return f"{evaluation.label} ({'/'.join(own[-depth:])})"
+
+    return [replace(evaluation, label=label(evaluation)) for evaluation in evaluations]
+
+
+def panels(evaluations: Sequence[Evaluation]) -> list[Panel]:
+    numbers = {series: number for number, series in enumerate(dict.fromkeys(e.series for e in evaluations))}
+    found: dict[tuple[str, frozenset[tuple[str, str]]], dict[str, Series]] = defaultdict(dict)
+    for evaluation in evaluations:
+        for benchmark, seeds in split([evaluation.predictions], lambda p: p.benchmark).items():
+            rows = found[benchmark, frozenset((p.id, p.template) for p in seeds[0])]
+            series = rows.setdefault(evaluation.series, Series(numbers[evaluation.series], [], []))
+            series.evaluations.append(evaluation)
+            series.seeds.extend(seeds)
+    repeats = Counter(benchmark for benchmark, _ in found)
+    return [
+        Panel(name, BENCHMARKS.get(name, name) + f" ({len(puzzles):,})" * (repeats[name] > 1), list(rows.values()))
+        for (name, puzzles), rows in sorted(found.items(), key=lambda item: item[0][0])
+    ]
+
+
+def split(seeds: Seeds, key: Callable[[Prediction], Any]) -> dict[Any, Seeds]:
+    values = sorted({value for seed in seeds for p in seed if (value := key(p)) is not None})
+    return {value: [part for seed in seeds if (part := [p for p in seed if key(p) == value])] for value in values}
