@@ -29,11 +29,13 @@ def saved(tmp_path):
         LINES,
         "\ufeff" + LINES.replace("\n", "\r\n\r\n"),
         json.dumps(OURS, indent=2),
+        LINES.replace("[2, 0, 1, 3]", '["2", "0", "1", "3"], "benchmark": "MaRs"'),
         LINES.replace('"B"', '" b "').replace('"A"', '"a"').replace("truncated", "Truncated"),
         LINES.replace('"predicted": "B"', '"Predicted": "(B)"').replace('"id"', '"level": "", "ID"'),
     ],
 )
 def test_files_are_read_as_people_save_them_and_marked_again(text, saved):
+    assert {p.benchmark for p in read_predictions(saved(text))} == {"mars"}
     found = [(p.template, p.predicted, p.correct, p.status) for p in read_predictions(saved(text))]
     assert found == [("mars-1", "B", True, "ok"), ("mars-2", "C", False, "ok"), ("mars-3", None, False, "truncated")]
 

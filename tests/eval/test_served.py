@@ -106,7 +106,7 @@ def test_the_real_transformers_server(real_data, vcog, tmp_path):
             common += ["eval.max_new_tokens=6", "api.concurrency=1", f"api.base_url=http://127.0.0.1:{port}/v1"]
             vcog("eval", f"model=openai:{model}", *common, f"output={tmp_path / 'served'}")
         finally:
-            server.kill()
+            server.terminate()  # not `kill`, which would leave its workers behind
     local = ["image_size=128", "eval.precision=fp32", "eval.likelihood=false", f"output={tmp_path / 'local'}"]
     vcog("eval", f"model={model}", *common, *local)
     replies = [[(row["reply"].strip(), row["status"]) for row in rows(tmp_path / name)] for name in ("served", "local")]

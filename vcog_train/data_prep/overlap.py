@@ -22,6 +22,7 @@ _SPLITS = ("train", "validation", "test", "ood")  # RAVEN is never trained on
 
 _POINTS = 20  # along each side of a cell
 _MOST_COLOURS = 12
+_EDGE = _MOST_COLOURS + 1  # a point about half covered, which noise could tip either way
 _SAME_COLOUR = 48  # the largest difference in a channel
 _FLAT = 24
 _AGREEMENT = 0.93  # of the points that have ink; an average cell holds an eighth of them
@@ -133,13 +134,15 @@ def _look(matrix: _ByPixels) -> tuple[np.ndarray, list[int]]:
         left = left[np.abs(left - palette[-1]).max(axis=1) > _SAME_COLOUR]
     look = np.zeros(len(points), np.uint8)
     if len(palette) > 1:
-        # An edge is a blend of one colour with white, so its hue names the colour, and it is ink if half covered.
+        # An edge is a blend of one colour with white, so its hue names the colour.
         tints, darkness = 255.0 - np.array(palette[1:]), 255.0 - ink
         cover = (darkness @ tints.T / (tints**2).sum(axis=1)).clip(0, 1)
-        colour = ((darkness[:, None] - cover[:, :, None] * tints) ** 2).sum(axis=2).argmin(axis=1)
-        look[inked] = (colour + 1) * (cover[np.arange(len(ink)), colour] > 0.5)
+        misfit = ((darkness[:, None] - cover[:, :, None] * tints) ** 2).sum(axis=2)
+        colour = (misfit + (_SAME_COLOUR * (1 - cover)) ** 2).argmin(axis=1)  # a pale shade, not a thin dark one
+        covered = cover[np.arange(len(ink)), colour]
+        look[inked] = np.select([covered > 0.7, covered > 0.3], [colour + 1, _EDGE])
     keys = []
-    for number, subset in enumerate(look[_subsets()]):
+    for number, subset in enumerate(look[_subsets()] % _EDGE):
         text = subset.tobytes()
         order = bytes(dict.fromkeys(b"\0" + text))  # colours are renamed in the order in which they appear
         if len(order) > 1:
@@ -154,7 +157,7 @@ def _subsets() -> np.ndarray:
 
 def _agree(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether some one-to-one change of colours turns nearly all of one's ink into the other's."""
-    size = _MOST_COLOURS + 1
-    table = np.bincount(first.astype(int) * size + second, minlength=size * size).reshape(size, size)
+    size = _EDGE + 1
+    table = np.bincount(first.astype(int) * size + second, minlength=size * size).reshape(size, size)[:_EDGE, :_EDGE]
     both = table[1:, 1:]
     return min(both.max(axis=0).sum(), both.max(axis=1).sum()) >= _AGREEMENT * (table.sum() - table[0, 0])

@@ -38,15 +38,15 @@ def first_shown(sample: Sample, options: list[int]) -> str:
     return min(map(sample.letter_of, options))
 
 
-def _random(sample: Sample, seed: int) -> Reply:
+def _random(seed: int, sample: Sample) -> Reply:
     return Reply(write_answer(random.Random(f"guess/{seed}/{sample.puzzle.id}/{sample.order}").choice(sample.letters)))
 
 
-def _options_only(sample: Sample, seed: int) -> Reply:
+def _options_only(seed: int, sample: Sample) -> Reply:
     return Reply(write_answer(first_shown(sample, most_typical(sample.puzzle))))
 
 
-def _solver(sample: Sample, seed: int) -> Reply:
+def _solver(seed: int, sample: Sample) -> Reply:
     from vcog_train.symbolic.explain import explain
     from vcog_train.symbolic.solve import solve
 
@@ -58,7 +58,7 @@ def _solver(sample: Sample, seed: int) -> Reply:
     return Reply(write_reply(Sample(as_solved, sample.order), think=True))
 
 
-CONTROLS: dict[str, Callable[[Sample, int], Reply]] = {
+CONTROLS: dict[str, Callable[[int, Sample], Reply]] = {
     "random": _random,
     "options-only": _options_only,
     "solver": _solver,

@@ -45,6 +45,7 @@ class LocalModel:
         if trained_from.get("name") == located.base and trained_from["fingerprint"] != self.base.fingerprint:
             raise UserError(f"{self.base.name} has changed since {located.run} was trained from it")
         self._decoder: Decoder | StockDecoder | None = None
+        self._adapter: Path | None = None
         self._scratch = tempfile.TemporaryDirectory()
         self.use(located.adapter)
 

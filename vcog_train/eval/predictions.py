@@ -1,6 +1,7 @@
 """One responder's reply to one sample, and the files that hold these: ours and the paper's authors'."""
 
 import json
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path, PureWindowsPath
@@ -125,10 +126,14 @@ def _from_ours(record: dict[str, Any]) -> Prediction:
         raise UserError(f"format {record['format']} is not one that this release reads: upgrade vcog-train")
     puzzle_id = _text(record, "id")
     facts = facts_from_id(puzzle_id) or Facts("custom", puzzle_id)
+    # Spelled in two ways, a benchmark would get two scores.
+    record["benchmark"] = (
+        unicodedata.normalize("NFKC", str(record.get("benchmark", facts.benchmark))).lower().strip(".")
+    )
     order = record.get("order")
     if order is not None and not _is_order(order):
         raise UserError(f"'order' must list each option once, counted from 0, and is {order}")
-    letters = LETTERS[: len(order) if order else PUBLISHED_OPTIONS.get(str(record.get("benchmark", facts.benchmark)))]
+    letters = LETTERS[: len(order) if order else PUBLISHED_OPTIONS.get(record["benchmark"])]
 
     def letter(name: str) -> str | None:
         return read_answer(write_answer(str(record.get(name, ""))), letters)
@@ -154,7 +159,7 @@ def _from_ours(record: dict[str, Any]) -> Prediction:
 def _is_order(order: Any) -> bool:
     if not isinstance(order, list) or not 2 <= len(order) <= len(LETTERS):
         return False
-    return all(option in order for option in range(len(order)))
+    return set(map(str, order)) == set(map(str, range(len(order))))
 
 
 def _from_authors(record: dict[str, Any]) -> Prediction:

@@ -30,7 +30,7 @@ class Control:
 
     def answer(self, samples: Sequence[Sample], journal: Journal) -> list[Reply]:
         count = len(samples) * (self.name != "random")
-        return list(parallel_map(partial(CONTROLS[self.name], seed=self.seed), samples, count))
+        return list(parallel_map(partial(CONTROLS[self.name], self.seed), samples, count))
 
 
 @dataclass(frozen=True)
