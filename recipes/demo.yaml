@@ -1,13 +1,13 @@
 # Easy generated puzzles that a 256M model learns in minutes on a CPU.
 extends: vcog
 model: HuggingFaceTB/SmolVLM-256M-Instruct
-image_size: 192  # 3x3 image tokens, so each cell of the matrix is exactly one token
+image_size: 384  # the size of the matrix. At 256 and below, this vision tower no longer tells its cells apart
 data:
   source: generated
   generator:
-    count: 1200
+    count: 600
     validation_count: 32
-    test_count: 120
+    test_count: 104
     levels: [1]
     layouts: [single]
     attributes: [colour, shape]
@@ -17,7 +17,7 @@ data:
     hold_out_templates: false
     held_out_layouts: [clockwork3_single]
 train:
-  epochs: 1
+  epochs: 2
   batch_size: 4
   learning_rate: 1.0e-3
   schedule: late_decay

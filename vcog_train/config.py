@@ -36,9 +36,7 @@ class Generator(Section):
 
     count: int = Field(default=1000, ge=1, le=10_000_000)  # training puzzles
     validation_count: int = Field(default=0, ge=0, le=1_000_000)
-    test_count: int = Field(
-        default=0, ge=0, le=1_000_000
-    )  # for `test`, and again for `ood` if anything is held out for it
+    test_count: int = Field(default=0, ge=0, le=1_000_000)  # for `test`, and again for `ood` if there is one
     seed: int = Field(default=0, ge=0)
     levels: tuple[int, ...] = (1, 2, 3, 4, 5)
     options: Annotated[Literal[4, 8], BeforeValidator(int)] = 4
