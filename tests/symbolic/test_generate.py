@@ -171,7 +171,7 @@ def test_impossible_settings_are_named(settings, message):
 
 @pytest.mark.parametrize("count", [3, 410])  # in this process, and in a pool
 def test_the_folder_holds_the_puzzles(tmp_path, monkeypatch, count):
-    monkeypatch.setattr(generated, "_cores", lambda: 2)
+    monkeypatch.setattr("vcog_train.parallel.available_cores", lambda: 2)
     settings = Generator(count=count, test_count=2, held_out_layouts=["double"], cell_size=32)
     counts = generated.write_generated(settings, tmp_path)
     manifest = json.loads((tmp_path / "generated.json").read_text())

@@ -1,6 +1,7 @@
 """The settings that a command takes, with their defaults, straight from the schema."""
 
 import json
+from typing import Any
 
 from vcog_train.config import Export, Generator, Recipe, bundled, flatten
 
@@ -21,6 +22,12 @@ def settings_help(command: str) -> str:
         defaults = (Generator if command == "generate" else Export)().model_dump()
     else:
         return ""
-    lines = [f"  {key}={v if isinstance(v, str) else json.dumps(v, separators=',:')}" for key, v in defaults.items()]
+    lines = [f"  {key}={_typed(value)}" for key, value in defaults.items()]
     recipes = f"\n\nRecipes: {', '.join(bundled('recipe'))}, or a YAML file." if command in ("prepare", "train") else ""
     return "\nSettings, with the defaults that hold where a recipe says nothing:\n" + "\n".join(lines) + recipes
+
+
+def _typed(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"[{','.join(map(str, value))}]"
+    return value if isinstance(value, str) else json.dumps(value)

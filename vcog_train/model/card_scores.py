@@ -15,7 +15,8 @@ from vcog_train.model.runs import FORMAT, SCORES, Located
 log = logging.getLogger(__name__)
 
 _FIGURES = ("correct", "total", "accuracy", "interval", "chance", "statuses", "options_only", "by_training")
-_NOT_PROTOCOL = ("adapter", "base", "processor", "prompt", "samples", "likelihood")
+_NOT_PROTOCOL = ("adapter", "base", "processor", "prompt", "samples", "likelihood", "wording")
+_PLAIN = {"examples": 0, "rounds": 1, "inputs": "images"}
 
 
 def own_scores(located: Located, base: Base, given: Sequence[str]) -> list[dict[str, Any]]:
@@ -49,5 +50,6 @@ def _protocol(settings: dict[str, Any], record: dict[str, Any], base: Base) -> l
         "on another copy or version of the base model": settings["base"] != record["base"]["fingerprint"],
     }
     rest = without_paths({key: value for key, value in settings.items() if key not in _NOT_PROTOCOL})
-    listed = [f"{key}={value}" for key, value in rest.items() if value is not None and value is not False]
+    on = {key: value for key, value in rest.items() if value is not None and value is not False}
+    listed = [f"{key}={value}" for key, value in on.items() if value != _PLAIN.get(key)]
     return [text for text, applies in departures.items() if applies] + listed

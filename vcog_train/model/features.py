@@ -112,7 +112,7 @@ class FeatureCache:
     @torch.no_grad()
     def _encode(self, missing: list[ImageSpan], quiet: bool) -> None:
         if not missing:
-            return 0
+            return
         with (
             for_inference(*map(self._model.get_submodule, self._family.vision)),
             tqdm(total=len(missing), desc="Encoding images", unit="image", disable=quiet) as bar,

@@ -70,7 +70,7 @@ def _packed(modules: list[Any]) -> dict[Any, Forward]:
             forwards[mlp.activation_fn] = lambda states: states
     for layer in layers:
         weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach())
-        after = ("gelu", [], "tanh") if layer in with_gelu else ("none", [], "")
+        after: tuple[Any, ...] = ("gelu", [], "tanh") if layer in with_gelu else ("none", [], "")
         forwards[layer] = partial(_packed_linear, weight, layer.bias, after)
     return forwards
 

@@ -85,10 +85,11 @@ class Base:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Names the weights: a Hub commit, or the files' content."""
-        return self.revision or digest_of(
-            [*map(file_digest, self.weight_files), file_digest(self.folder / "config.json")]
-        )
+        """Names the weights and the vocabulary: a Hub commit, or the files' content."""
+        if self.revision:
+            return self.revision
+        others = (self.folder / name for name in ("config.json", "tokenizer.json", "vocab.json", "merges.txt"))
+        return digest_of([file_digest(path) for path in (*self.weight_files, *others) if path.exists()])
 
     @property
     def processor_digest(self) -> str:

@@ -13,8 +13,6 @@ from vcog_train.symbolic.matching import Bank
 from vcog_train.symbolic.perceive import Reading, read_matrix, read_options, scenes
 from vcog_train.symbolic.scenes import Symbols
 
-VERSION = 1  # raise it with any change that can alter a solution, glyphs and colour names included: caches key on it
-
 # Tried in turn. Compression washes out thin strokes, which needs the second; a palette of near colours needs the third.
 _COLOUR_TOLERANCES = (58, 80, 35)
 
