@@ -11,7 +11,7 @@ from vcog_train.eval.evaluations import Panel, Seeds, Series, split
 from vcog_train.eval.paired import by_puzzle, difference
 from vcog_train.eval.people import people_on
 from vcog_train.eval.predictions import Prediction
-from vcog_train.eval.results import pooled
+from vcog_train.eval.results import BENCHMARKS, pooled
 
 REFERENCES = {"chance": "chance", "options_only": "options only", "people": "people"}
 OUTCOMES = {
@@ -64,7 +64,12 @@ def headline(panel: Panel) -> dict[str, Any]:
                 "trained_on": len({p.id for p in series.predictions if p.seen}),
             }
         )
-    return {"title": panel.title, "benchmark": panel.benchmark, "rows": rows, "references": _references(rows)}
+    names = {
+        "title": panel.title,
+        "benchmark": panel.benchmark,
+        "name": BENCHMARKS.get(panel.benchmark, panel.benchmark),
+    }
+    return names | {"rows": rows, "references": _references(rows)}
 
 
 def by_group(panel: Panel) -> Chart | None:
