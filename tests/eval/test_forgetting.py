@@ -94,6 +94,15 @@ def test_bad_settings_are_refused_at_once(words, cause, vcog, stand_in, tiny_mod
     assert not output.exists()
 
 
+def test_another_family_needs_its_backend_named(vcog, stand_in, tiny_model, tmp_path):
+    words = ["study", "table6", f"output={tmp_path / 'out'}", f"model={tiny_model('idefics3')}", "only=base"]
+    words += [stand_in[0], "lmms_eval.tasks=pope"]
+    assert "lmms_eval.backend=" in vcog(*words, fails=True)
+    vcog(*words, "lmms_eval.backend=theirs", "lmms_eval.model_args=max_pixels=9")
+    (call,) = stand_in[1]()
+    assert call["model"] == "theirs" and call["model_args"].endswith(",max_pixels=9")
+
+
 @pytest.mark.skipif(not os.environ.get("VCOG_LMMS_PYTHON"), reason="VCOG_LMMS_PYTHON is not set")
 def test_the_real_lmms_eval_scores_a_local_task(vcog, tiny_model, source, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")

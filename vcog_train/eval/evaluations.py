@@ -115,7 +115,9 @@ def panels(evaluations: Sequence[Evaluation]) -> list[Panel]:
             series.seeds.extend(seeds)
     repeats = Counter(benchmark for benchmark, _ in found)
     return [
-        Panel(name, BENCHMARKS.get(name, name) + f", {len(puzzles):,} puzzles" * (repeats[name] > 1), list(rows.values()))
+        Panel(
+            name, BENCHMARKS.get(name, name) + f", {len(puzzles):,} puzzles" * (repeats[name] > 1), list(rows.values())
+        )
         for (name, puzzles), rows in sorted(found.items(), key=lambda item: item[0][0])
     ]
 

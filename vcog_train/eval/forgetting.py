@@ -17,6 +17,7 @@ from vcog_train.eval.results import beside_paper, facts, paper_entry, unlike_pap
 from vcog_train.eval.study import Cell, LmmsEval, Study, Task
 from vcog_train.eval.tables import Table
 from vcog_train.files import digest_of, exclusive, read_json, read_versioned, staged, write_json
+from vcog_train.model.hub import SMALL_FILES, model_folder
 from vcog_train.model.runs import Located
 
 log = logging.getLogger(__name__)
@@ -66,6 +67,12 @@ class Harness:
         for cell in cells:
             if not (located := locate_model(cell.scoring)) or located.adapter:
                 raise UserError(f"lmms-eval is given whole models on this machine, and {cell.scoring.model} is not one")
+            model_type = read_json(model_folder(located.base, SMALL_FILES) / "config.json").get("model_type")
+            if model_type not in _BACKENDS and not settings.backend:
+                raise UserError(
+                    f"{cell.scoring.model} is a {model_type} model: name the lmms-eval --model that loads it, "
+                    "with lmms_eval.backend="
+                )
         harness = cls(study, settings, python, asked.stdout.strip())
         if not harness.tasks:
             raise UserError(f"lmms-eval has {settings.tasks[0]} marked by OpenAI's API: add lmms_eval.judge=true")
@@ -79,7 +86,7 @@ class Harness:
         """To be run beside a folder named `model`, since a comma in a path would split --model_args."""
         settings = self.settings
         options = {
-            "model": settings.backend or (model_type if model_type in _BACKENDS else "huggingface"),
+            "model": settings.backend or model_type,
             "model_args": ",".join(filter(None, ["pretrained=model", f"device_map={device}", settings.model_args])),
             "tasks": task,
             "device": device,

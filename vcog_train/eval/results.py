@@ -144,7 +144,8 @@ def facts(study: Study, cells: Sequence[Cell], folder: Path) -> list[str]:
                 f", tuned on {puzzles} puzzles from {run['data']['source']} (data.split={split}) for "
                 f"{run['puzzles_seen'] / puzzles:.2f} epochs in {run['steps']} updates"
             )
-        notes.append(text + (f", image_size={cell.scoring.image_size}." if cell.scoring.image_size else "."))
+        size = cell.scoring.image_size if cell.training or not study.lmms_eval else None
+        notes.append(text + (f", image_size={size}." if size else "."))
     return [*notes, f"Seeds: {', '.join(map(str, study.seeds))}."]
 
 

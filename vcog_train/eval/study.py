@@ -112,7 +112,7 @@ class Cell:
 
 def load_study(name: str, overrides: Mapping[str, str]) -> tuple[Study, list[Cell]]:
     """`overrides` are the study's own keys, `lmms_eval.` keys, and recipe settings for every cell."""
-    values = read_yaml(name, "study") | {key: overrides[key] for key in _OWN_KEYS if key in overrides}
+    values: dict[str, Any] = read_yaml(name, "study") | {key: overrides[key] for key in _OWN_KEYS if key in overrides}
     settings = {key: value for key, value in overrides.items() if key not in _OWN_KEYS}
     for key in [key for key in settings if key.startswith("lmms_eval.")]:
         if not isinstance(values.get("lmms_eval"), dict):
