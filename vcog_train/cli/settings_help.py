@@ -16,6 +16,12 @@ _RECIPE_KEYS = {
 
 
 def settings_help(command: str) -> str:
+    if command == "study":
+        return (
+            f"\nStudies: {', '.join(bundled('study'))}, or a YAML file.\n\n"
+            "seeds=0,1,2 chooses the seeds, only=ROW,... the rows, and also=RESPONDER,... adds some. recipe= and every "
+            "setting of\n`vcog train` and `vcog eval` apply to all cells. table6 needs lmms_eval.python=PYTHON."
+        )
     if command in _RECIPE_KEYS:
         defaults = {k: v for k, v in flatten(Recipe().model_dump()) if k.startswith(_RECIPE_KEYS[command])}
     elif command in ("generate", "export"):
