@@ -95,7 +95,8 @@ def start_ranks() -> Ranks:
     size, device = int(os.environ.get("WORLD_SIZE", 1)), _own_device()
     if _is_set("ACCELERATE_USE_FSDP"):
         raise UserError("FSDP is not supported: use one of `vcog configs`, such as zero3")
-    stage = _zero_stage(device) if _is_set("ACCELERATE_USE_DEEPSPEED") else None
+    os.environ.setdefault("DS_ACCELERATOR", device.type)  # Accelerate imports DeepSpeed wherever it is installed
+    stage = _zero_stage() if _is_set("ACCELERATE_USE_DEEPSPEED") else None
     if "RANK" not in os.environ:
         if stage or size > 1:
             raise UserError("DeepSpeed and WORLD_SIZE need a launcher: use `accelerate launch --config_file ...`")
@@ -150,10 +151,9 @@ def _own_device() -> torch.device:
     return device
 
 
-def _zero_stage(device: torch.device) -> int:
+def _zero_stage() -> int:
     from accelerate.utils import DeepSpeedPlugin
 
-    os.environ.setdefault("DS_ACCELERATOR", device.type)
     try:
         stage = int(DeepSpeedPlugin().zero_stage)
     except (ValueError, ImportError) as error:

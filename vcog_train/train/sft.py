@@ -89,6 +89,9 @@ def fine_tune(
     if not earlier:
         folder.begin(record, data.folder)
     checkpoint = folder.newest_checkpoint() if earlier else None
+    if checkpoint and ranks.zero_stage:
+        with ranks.together():
+            zero.require_own_shard(checkpoint / RESUME, ranks.rank)
 
     size, shared = settings.batch_size, (fitted.packs_per_update, prompt, tokenizer, cache, ranks)
     batches = Batches(stream.update, stream.steps, *shared)

@@ -1,6 +1,7 @@
 """What DeepSpeed needs beyond what `Trainer` gives it. The launcher chooses the stage; the recipe chooses the rest."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
+
+from vcog_train.errors import UserError
 
 
 def override_launcher(bf16: bool) -> None:
@@ -61,8 +64,17 @@ def save(engine: Any, folder: Path, write: Callable[[Any, Path], None], keeper: 
     tag = f"global_step{engine.global_steps}"
     with patch.object(engine.checkpoint_engine, "save", lambda state_dict, path: write(state_dict, Path(path))):
         engine.save_checkpoint(str(folder), tag, save_latest=False, exclude_frozen_parameters=True)
-    if keeper:  # DeepSpeed would write this on the first machine only, and needs it on each
-        (folder / "latest").write_text(tag)
+    if keeper:
+        (folder / "latest").write_text(tag)  # DeepSpeed would write it on the first machine only, and needs it on each
+        # A rank reads only its own shard, but not unless the other machines' seem to be there too.
+        shard = next((folder / tag).glob("*_optim_states.pt"))
+        for rank in range(engine.world_size):
+            shard.with_name(re.sub(r"pp_rank_\d+", f"pp_rank_{rank}", shard.name)).touch()
+
+
+def require_own_shard(folder: Path, rank: int) -> None:
+    if not any(shard.stat().st_size for shard in folder.glob(f"*/*pp_rank_{rank}_*_optim_states.pt")):
+        raise UserError(f"{folder} holds other ranks' state, not that of rank {rank}: give each machine its old rank")
 
 
 @contextmanager
