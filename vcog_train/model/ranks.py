@@ -85,7 +85,8 @@ class Ranks:
         except (UserError, OSError) as error:
             self.gather(error)
             raise
-        for problem in filter(None, self.gather(None)):
+        problems: list[Any] = self.gather(None)
+        for problem in filter(None, problems):
             raise problem
 
 

@@ -96,7 +96,7 @@ def fine_tune(
     size, shared = settings.batch_size, (fitted.packs_per_update, prompt, tokenizer, cache, ranks)
     batches = Batches(stream.update, stream.steps, *shared)
     checks = Batches(lambda step: validation[step * size :][:size], math.ceil(len(validation) / size), *shared)
-    monitor = Monitor(folder, recipe, stream, record["started"])
+    monitor = Monitor(folder, recipe, stream, str(record["started"]))
     trainer = PackTrainer(model, base, dtype, batches, checks, monitor)
     with monitor.watching(), zero.loading_safely() if trainer.is_deepspeed_enabled else nullcontext():
         try:
