@@ -1,6 +1,5 @@
 """`vcog demo`: the ordinary commands one after another. Each reuses finished work, so the demo resumes too."""
 
-import gc
 import logging
 import time
 from pathlib import Path
@@ -15,6 +14,7 @@ from vcog_train.config import Export, load_recipe
 from vcog_train.errors import UserError
 from vcog_train.eval.predictions import read_predictions
 from vcog_train.files import require_unused
+from vcog_train.model.allocator import release_freed_memory
 
 log = logging.getLogger(__name__)
 
@@ -34,13 +34,13 @@ def run(arguments: Arguments) -> None:
 
     log.info("[1/4] Scoring %s before training", recipe.model)
     old = score_model(recipe, {}, True, before)
-    gc.collect()  # each step loads the model for itself
+    release_freed_memory()  # each step loads the model for itself
     log.info("\n[2/4] Training")
     train(recipe, tuned)
-    gc.collect()
+    release_freed_memory()
     log.info("\n[3/4] Scoring it again on the same puzzles")
     new = score_model(recipe.model_copy(update={"model": str(tuned)}), {}, False, after)
-    gc.collect()
+    release_freed_memory()
     log.info("\n[4/4] Exporting")
     if not exported.exists():
         export(tuned, Export(output=str(exported)))

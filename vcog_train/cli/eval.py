@@ -36,6 +36,10 @@ def run(arguments: Arguments) -> None:
         raise UserError(f"{unused[0]} has no effect on an evaluation. `vcog eval --help` lists what has")
     own_source = "data.source" in arguments.settings or "recipe" in arguments.settings
     log.info("%s", summary(score_model(recipe, arguments.settings, own_source, arguments.output)))
+    if _shard().size > 1:
+        from vcog_train.model.ranks import end_ranks
+
+        end_ranks()
 
 
 def score_model(recipe: Recipe, given: Mapping[str, Any], has_source: bool, output: Path) -> dict[str, Any]:

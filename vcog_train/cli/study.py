@@ -1,11 +1,7 @@
 """`vcog study`"""
 
-import ctypes
-import gc
 import logging
 import os
-import platform
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cache
@@ -29,6 +25,7 @@ from vcog_train.eval.results import tabulate
 from vcog_train.eval.runner import require_own
 from vcog_train.eval.study import EVALS, FORMAT, RECORD_SUFFIX, RUNS, Cell, load_study
 from vcog_train.files import require_unused, write_json
+from vcog_train.model.allocator import release_freed_memory
 from vcog_train.model.api import is_api_model
 from vcog_train.model.runs import locate
 
@@ -85,7 +82,7 @@ def _check(cells: Sequence[Cell], output: Path, scores_puzzles: bool) -> None:
     for place, cell in {output / cell.run: cell for cell in cells}.items():
         if cell.training and (place / "adapter").is_dir():
             train(cell.training, place)  # refuses a finished run of other settings, and changes nothing
-    _free_memory()
+    release_freed_memory()
 
 
 def _in_turn(cells: Sequence[Cell]) -> Iterator[Cell]:
@@ -93,7 +90,7 @@ def _in_turn(cells: Sequence[Cell]) -> Iterator[Cell]:
     for number, cell in enumerate(sorted(cells, key=lambda cell: (bool(cell.training), cell.seed)), 1):
         log.info("\n[%d/%d] %s", number, len(cells), cell.folder.name)
         yield cell
-        _free_memory()
+        release_freed_memory()
 
 
 def _score(cells: Sequence[Cell], output: Path) -> None:
@@ -107,7 +104,7 @@ def _score(cells: Sequence[Cell], output: Path) -> None:
 def _score_elsewhere(harness: forgetting.Harness, cells: Sequence[Cell], output: Path) -> list[forgetting.Scored]:
     def merge(run: Path, folder: Path) -> None:
         export(run, Export(output=str(folder), merge=True))
-        _free_memory()
+        release_freed_memory()
 
     scored = []
     # Decoding is greedy and lmms-eval shuffles nothing, so only training has seeds.
@@ -121,14 +118,5 @@ def _trained(cell: Cell, output: Path) -> Path:
     place = (output / cell.run).resolve()
     if cell.training and not (place / "adapter").is_dir():
         train(cell.training, place)
-        _free_memory()
+        release_freed_memory()
     return place
-
-
-def _free_memory() -> None:
-    """The next cell measures what is free, so the allocators must hand back what they keep for reuse."""
-    gc.collect()
-    if torch := sys.modules.get("torch"):
-        torch.cuda.empty_cache()
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from PIL import Image
 from transformers.modeling_outputs import BaseModelOutputWithPooling
+from transformers.models.qwen3_vl.modeling_qwen3_vl import BaseModelOutputWithDeepstackFeatures
 
 from vcog_train.errors import UserError
 
@@ -70,9 +71,8 @@ class Qwen:
         return [torch.stack(image) for image in zip(*layers, strict=True)]
 
     def encoder_output(self, features: torch.Tensor) -> Any:
-        output = BaseModelOutputWithPooling(pooler_output=(features[0],))
-        output.deepstack_features = [(layer,) for layer in features[1:]]
-        return output
+        deep = [(layer,) for layer in features[1:]]
+        return BaseModelOutputWithDeepstackFeatures(pooler_output=(features[0],), deepstack_features=deep)
 
 
 @dataclass(frozen=True)

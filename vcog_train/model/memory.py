@@ -1,7 +1,5 @@
 """Estimates what a job needs before any weight is loaded, and fits its packs and batches to the machine."""
 
-import ctypes
-import platform
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,15 +11,6 @@ from vcog_train.errors import UserError
 
 GIB = 2**30
 _RESERVE = 1.5 * GIB  # the runtime, workspaces and fragmentation
-
-
-def keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the system, and faulting it in again takes a quarter of a CPU step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 2**31 - 1)
-        libc.mallopt(mmap_threshold, 2**28)
 
 
 @dataclass(frozen=True)

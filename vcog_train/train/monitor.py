@@ -16,11 +16,13 @@ from transformers import TrainerCallback
 from vcog_train.config import Recipe
 from vcog_train.errors import UserError, first_line
 from vcog_train.files import digest_of, write_text
+from vcog_train.model.allocator import release_freed_memory
 from vcog_train.model.ranks import under_accelerate
 from vcog_train.train.folder import RunFolder
 from vcog_train.train.stream import Stream
 
 LOG = "log.jsonl"
+_STEPS_BETWEEN_RELEASES = 50
 _PRIVATE = {"output": True, "base": True, "api": True, "data": {"teacher": {"base_url"}}}
 
 
@@ -89,6 +91,8 @@ class Monitor(TrainerCallback):
         self._since = time.perf_counter()
 
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if self.folder.ranks.device.type == "cpu" and state.global_step % _STEPS_BETWEEN_RELEASES == 0:
+            release_freed_memory()
         orphaned = self._launcher is not None and os.getppid() != self._launcher
         self.stop_signal = max(self.folder.ranks.gather(self._signal or signal.SIGTERM * orphaned))
         if state.global_step == state.max_steps:

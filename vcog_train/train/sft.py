@@ -1,6 +1,5 @@
 """Supervised fine-tuning, from checked samples to a finished run."""
 
-import gc
 import importlib.metadata
 import logging
 import math
@@ -18,6 +17,7 @@ from vcog_train.chat import DIRECT, THINK, Prompt, Sample
 from vcog_train.config import Recipe
 from vcog_train.errors import Stopped, UserError
 from vcog_train.model.adapters import add_lora
+from vcog_train.model.allocator import release_freed_memory
 from vcog_train.model.features import FeatureCache
 from vcog_train.model.loading import Base, choose_dtype
 from vcog_train.model.memory import Memory
@@ -134,8 +134,7 @@ def _load(
         cache.fill(surveyed.images, ranks)
         for name in base.family.vision:  # the tower has done its work
             model.set_submodule(name, torch.nn.Identity())
-        gc.collect()
-        torch.cuda.empty_cache()
+        release_freed_memory()
     if fitted.checkpointing:
         model.activation_checkpointing_enable({"use_reentrant": False})
     torch.manual_seed(recipe.seed)
