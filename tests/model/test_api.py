@@ -190,9 +190,9 @@ def test_mistakes_are_named_before_any_request(name, url, message):
         ApiModel(name, Api(base_url=url))
 
 
-def test_a_missing_sdk_names_the_extra(monkeypatch):
+def test_a_missing_sdk_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "openai", None)
-    with pytest.raises(UserError, match=r"vcog-train\[api\]"):
+    with pytest.raises(UserError, match="pip install openai"):
         ApiModel("openai:test", Api())
 
 

@@ -203,6 +203,7 @@ def _shown(record: Mapping[str, Any]) -> dict[str, str]:
         "Difference": f"{gap} from {record['against']}" if record["against"] else "",
         "Descriptions cannot decide": "" if undecidable is None else f"{undecidable} puzzles",
         "No answer": percent("no_answer"),
+        "By letter likelihood": percent("letter_likelihood"),
         "Chance": percent("chance"),
         "Options only": percent("options_only"),
         "People": f"{percent('people')} on {record['people_puzzles']}" if record["people"] else "",

@@ -1,6 +1,5 @@
 """Writes a run's adapter, or the model with it merged in, as a folder that stock transformers loads."""
 
-import gc
 import logging
 import shutil
 from collections.abc import Sequence
@@ -18,6 +17,7 @@ from vcog_train.config import Export, Lora
 from vcog_train.errors import UserError, first_line
 from vcog_train.files import new_folder, read_json, write_json, write_text
 from vcog_train.model import adapters
+from vcog_train.model.allocator import release_freed_memory
 from vcog_train.model.card import CARD, check_summary, model_card
 from vcog_train.model.card_scores import own_scores
 from vcog_train.model.export_check import Probe, compare, load_stock, read_probes, require_equal
@@ -104,10 +104,10 @@ class Exporter:
         shutil.copyfile(self.adapter / adapters.WEIGHTS, stage / adapters.WEIGHTS)
         self._greedy().save_pretrained(stage)
         expected = _logits(self._tuned(), probes)
-        _release()
+        release_freed_memory()
         options = {"quantization_config": self.base.four_bits(self.dtype)} if self._quantized else {}
         found = _logits(load_stock(stage, self.base.folder, self.device, dtype=self.dtype, **options), probes)
-        _release()
+        release_freed_memory()
         require_equal(found, expected, "the run's adapter")
         return compare(probes, found, expected)
 
@@ -126,9 +126,9 @@ class Exporter:
             shutil.copymode(stage / "config.json", path)
         forget_origins(stage)
         del model
-        _release()
+        release_freed_memory()
         found = _logits(load_stock(stage, None, self.device), probes)
-        _release()
+        release_freed_memory()
         # Rounding to bf16 moves the logits by itself, so that drift is reported, and only saving must change nothing.
         require_equal(found[:1], before_saving, "the model that was saved")
         if self.dtype == torch.float32:
@@ -195,9 +195,3 @@ def _is_stored_in_bf16(base: Base) -> bool:
 def _logits(model: Any, probes: Sequence[Probe]) -> list[torch.Tensor]:
     keep_four_bit_layout(model)
     return [probe.logits(model) for probe in probes]
-
-
-def _release() -> None:
-    """So that only one model is in memory at a time."""
-    gc.collect()
-    torch.cuda.empty_cache()
