@@ -57,6 +57,9 @@ def open_base(recipe: Recipe, ranks: Ranks, revision: str | None = None) -> Base
             require_wandb()
         base = Base.open(recipe.model, recipe.image_size, revision)
     _plan(recipe, base, ranks, _SHORT_SAMPLE)
+    if base.is_local:  # a download waits until the data is known to be good
+        with ranks.together():
+            _ = base.weight_files
     return base
 
 
