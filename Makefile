@@ -24,6 +24,6 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/.dev: pyproject.toml | $(BIN)/python
+.venv/.dev: .venv/.base
 	$(BIN)/pip install --quiet --editable ".[dev]"
-	touch $@ .venv/.base
+	touch $@
