@@ -80,6 +80,15 @@ class Chat:
     messages: list[Message]
     pictures: tuple[Picture, ...]
 
+    def with_images(self) -> list[Message]:
+        """The messages with their images filled in, as a stock processor takes them."""
+        pictures = iter(self.pictures)
+
+        def filled(part: dict[str, Any]) -> dict[str, Any]:
+            return part | {"image": next(pictures).load()} if part["type"] == "image" else part
+
+        return [message | {"content": [*map(filled, message["content"])]} for message in self.messages]
+
 
 @dataclass(frozen=True)
 class Reply:

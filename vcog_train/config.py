@@ -144,6 +144,10 @@ class Recipe(Section):
     eval: Eval = Eval()
     api: Api = Api()
 
+    @property
+    def caches_features(self) -> bool:
+        return self.train.feature_cache and not self.lora.tunes_vision
+
 
 class Export(Section):
     output: str | None = Field(default=None, min_length=1)

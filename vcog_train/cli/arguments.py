@@ -35,6 +35,10 @@ class Arguments:
             if self.settings.get(key, "") in ("", "null"):
                 raise UserError(f"{key}= is required. Usage: {self.usage}")
 
+    def allow_only(self, *keys: str) -> None:
+        for key in self.without(*keys):
+            raise UserError(f"unknown setting '{key}'. Usage: {self.usage}")
+
     def without(self, *keys: str) -> dict[str, str]:
         return {key: value for key, value in self.settings.items() if key not in keys}
 

@@ -94,12 +94,11 @@ def _select(
     # A tuned model is tested on the split that it was trained under, whatever the source.
     own = {key: value for key, value in flatten(located.record["recipe"]) if key.startswith(_INHERITED)}
     asked = dict(flatten(recipe.model_dump(exclude_unset=True)))
+    inherited = validate(Recipe, own, asked | {"data.think": False})
     if located.run and not has_source:
         if key := next((key for key in given if key.startswith("data.generator.")), None):
             raise UserError(f"{key} needs data.source=generated; without a source, the run's own puzzles are scored")
-        recipe = validate(Recipe, own, asked | {"data.think": False})
-        return recipe, from_prepared(Prepared.open(located.run / "data"), recipe.data)
-    inherited = validate(Recipe, own, asked | {"data.think": False})
+        return inherited, from_prepared(Prepared.open(located.run / "data"), inherited.data)
     return inherited, select(inherited.data, explicit=recipe.data.model_fields_set)
 
 

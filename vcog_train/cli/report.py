@@ -18,8 +18,7 @@ log = logging.getLogger(__name__)
 
 def run(arguments: Arguments) -> None:
     arguments.expect(least=1, most=len(arguments.words), required=["output"])
-    for key in arguments.without("output"):
-        raise UserError(f"unknown setting '{key}'. Usage: {arguments.usage}")
+    arguments.allow_only("output")
     write_report([Path(word) for word in arguments.words], arguments.output)
     log.info("Written to %s (%.1f MB).", arguments.output, arguments.output.stat().st_size / 1e6)
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from vcog_train.cli.arguments import Arguments
-from vcog_train.errors import UserError
 from vcog_train.eval.metrics import FORMAT, METRICS, measure
 from vcog_train.eval.predictions import PREDICTIONS, read_predictions, write_predictions
 from vcog_train.eval.protocols import PLAIN
@@ -13,8 +12,7 @@ from vcog_train.files import new_folder, write_json
 
 def run(arguments: Arguments) -> None:
     arguments.expect(least=1, most=1)
-    for key in arguments.without("output"):
-        raise UserError(f"unknown setting '{key}'. Usage: {arguments.usage}")
+    arguments.allow_only("output")
     path = Path(arguments.words[0]).expanduser()
     predictions = read_predictions(path)
     path = path.resolve()

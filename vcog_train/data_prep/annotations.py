@@ -19,8 +19,8 @@ def from_descriptions(puzzle: Puzzle) -> Reasoning | None:
     if not puzzle.descriptions:
         return None
     shown = tuple(" ".join(text.split()).rstrip(".") + "." for text in puzzle.descriptions)
+    names = [option.name for option in puzzle.options if option.name != stem_of(option.name)]
     for text in shown:
-        names = [option.name for option in puzzle.options if option.name != stem_of(option.name)]
         if TAG.search(text) or OPTION_REFERENCE.search(text) or any(name in text for name in names):
             raise UserError(f"puzzle {puzzle.id}: the description '{text}' holds a tag, a [[number]] or a file name")
     wanted = shown[puzzle.key]

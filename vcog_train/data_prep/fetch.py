@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
-from vcog_train.errors import Stopped, UserError, first_line
+from vcog_train.errors import UserError, first_line
 from vcog_train.files import cache_folder, file_digest, staged
 from vcog_train.puzzles.images import SUFFIXES
 
@@ -31,8 +31,6 @@ def _download(name: str) -> Path:
     try:
         # CVR is not our task. Its first puzzle is enough for the reader to say that it was passed over.
         folder = snapshot_download(repo, repo_type="dataset", revision=revision or None, ignore_patterns="cvr/[1-9]*")
-    except Stopped:
-        raise
     except Exception as error:  # the client raises its own errors and those of its HTTP library
         raise UserError(
             f"cannot download the data set {repo} from the Hugging Face Hub ({first_line(error)}). "

@@ -3,7 +3,6 @@
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -29,7 +28,7 @@ _PREFILL_TOKENS = {"cpu": 2048, "cuda": 16_384}
 
 class LocalModel:
     def __init__(self, located: Located, image_size: int | None, settings: Eval) -> None:
-        self.ranks, self.settings, self.image_size = start_ranks(), settings, image_size
+        self.ranks, self.settings = start_ranks(), settings
         self.base = Base.open(located.base, image_size, located.revision)
         self.dtype = choose_dtype(settings.precision, self.ranks.device)
         self._is_stock = self.base.config.model_type not in FAMILIES
@@ -142,8 +141,7 @@ class LocalModel:
                 features = FeatureCache(self._model, self.base.processor, family, scratch)
             self._decoder = Decoder(model, self.tokenizer, features, _PREFILL_TOKENS[self.ranks.device.type])
         # Each rank has its own samples, so it fills the cache as if it were alone.
-        alone = replace(Ranks(), device=self.ranks.device)
-        self._decoder.features.fill((image for prompt in prompts for image in prompt.images), alone)
+        self._decoder.features.fill((image for prompt in prompts for image in prompt.images), Ranks())
         return self._decoder
 
     def _rows(self, tokens: int) -> int:

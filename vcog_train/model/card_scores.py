@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from vcog_train.config import Eval
 from vcog_train.errors import UserError
 from vcog_train.files import digest_of, read_versioned
 from vcog_train.model.adapters import adapter_digest
@@ -16,7 +17,7 @@ log = logging.getLogger(__name__)
 
 _FIGURES = ("correct", "total", "accuracy", "interval", "chance", "statuses", "options_only", "by_training")
 _NOT_PROTOCOL = ("adapter", "base", "processor", "prompt", "samples", "likelihood", "wording")
-_PLAIN = {"examples": 0, "rounds": 1, "inputs": "images"}
+_PLAIN = Eval().model_dump(include={"examples", "rounds", "inputs"})
 
 
 def own_scores(located: Located, base: Base, given: Sequence[str]) -> list[dict[str, Any]]:

@@ -37,7 +37,7 @@ class Decoder:
         replies: list[list[int]] = [[] for _ in prompts]
         rows: list[int | None] = list(range(len(prompts)))  # None: it has ended, but its row is still computed
         for step in range(1, max_new_tokens + 1):
-            tokens = self._choose(logits)
+            tokens = greedy_tokens(logits)
             for row, (index, token) in enumerate(zip(rows, tokens.tolist(), strict=True)):
                 if index is None:
                     continue
@@ -87,7 +87,7 @@ class Decoder:
         packed = pack([Tokens([*shared, *more], rivals[0].images, start) for more in contexts], self.tokenizer.family)
         places = packed.rows[:, start - 1 :]
         logits = self._forward(packed, places.flatten())
-        self._choose(logits)
+        greedy_tokens(logits)
         scores = logits.float().log_softmax(-1).unflatten(0, places.shape).cpu()
         return [
             sum(scores[contexts.index(tuple(part[:-1])), place, token].item() for place, token in enumerate(part))
@@ -113,12 +113,12 @@ class Decoder:
     def _has_answered(self, reply: list[int]) -> bool:
         return ">" in self.tokenizer.decode(reply[-1:]) and has_ended(self.tokenizer.decode(reply))
 
-    @staticmethod
-    def _choose(logits: torch.Tensor) -> torch.Tensor:
-        best, tokens = logits.max(dim=-1)  # NaN wins a `max`
-        if not best.isfinite().all():
-            raise UserError("the model's logits are not finite: its weights are damaged, or try eval.precision=fp32")
-        return tokens
+
+def greedy_tokens(logits: torch.Tensor) -> torch.Tensor:
+    best, tokens = logits.max(dim=-1)  # NaN wins a `max`
+    if not best.isfinite().all():
+        raise UserError("the model's logits are not finite: its weights are damaged, or try eval.precision=fp32")
+    return tokens
 
 
 def _shared_length(rows: Sequence[list[int]]) -> int:

@@ -62,15 +62,9 @@ def read_probes(export: Path, base: Base, prompt: Prompt, samples: Sequence[Samp
 
 
 def _stock_inputs(processor: Any, chat: Chat) -> dict[str, torch.Tensor]:
-    pictures = iter(chat.pictures)
-
-    def filled(part: dict[str, Any]) -> dict[str, Any]:
-        return part | {"image": next(pictures).load()} if part["type"] == "image" else part
-
-    messages = [message | {"content": [*map(filled, message["content"])]} for message in chat.messages]
     return dict(
         processor.apply_chat_template(
-            messages, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
+            chat.with_images(), add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
         )
     )
 

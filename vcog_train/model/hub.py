@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from vcog_train.errors import Stopped, UserError, first_line
+from vcog_train.errors import UserError, first_line
 
 SMALL_FILES = ["*.json", "*.txt", "*.jinja", "*.model"]
 WEIGHT_FILES = ["*.safetensors"]
@@ -34,8 +34,6 @@ def model_folder(name: str, files: list[str], revision: str | None = None) -> Pa
         return Path(
             snapshot_download(name, revision=revision, allow_patterns=files, ignore_patterns="*/*", tqdm_class=Bar)
         )
-    except Stopped:
-        raise
     except Exception as error:  # the client raises its own errors and those of its HTTP library
         raise UserError(
             f"the model {name} is not a local folder, and cannot be downloaded from the Hugging Face Hub "

@@ -12,6 +12,7 @@ from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteria
 
 from vcog_train.chat import Chat, Message, Reply, has_ended, text_message, text_part
 from vcog_train.errors import UserError, first_line
+from vcog_train.model.decoding import greedy_tokens
 
 _PROBE = "A line for the system."
 
@@ -99,10 +100,7 @@ class StockDecoder:
         start = 1 if self.model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
 
         def checked(ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
-            if not logits.max(dim=-1).values.isfinite().all():  # NaN wins a `max`
-                raise UserError(
-                    "the model's logits are not finite: its weights are damaged, or try eval.precision=fp32"
-                )
+            greedy_tokens(logits)  # for its check
             return steer(ids.shape[1] - start, logits)
 
         # `generate` fills whatever a config leaves unset from the model's own, so that one is replaced.
@@ -139,12 +137,7 @@ class StockDecoder:
         return _PROBE in text and "'type'" not in text
 
     def _messages(self, chat: Chat) -> list[Message]:
-        pictures = iter(chat.pictures)
-
-        def filled(part: dict[str, Any]) -> dict[str, Any]:
-            return part | {"image": next(pictures).load()} if part["type"] == "image" else part
-
-        system, first, *rest = (turn | {"content": [*map(filled, turn["content"])]} for turn in chat.messages)
+        system, first, *rest = chat.with_images()
         if self._has_system_role:
             return [system, first, *rest]
         return [first | {"content": [*system["content"], text_part("\n\n"), *first["content"]]}, *rest]

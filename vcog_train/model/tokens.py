@@ -46,7 +46,7 @@ class Tokenizer:
     def prompt(self, chat: Chat) -> Tokens:
         return self._tokens(chat, self._render(chat.messages, add_generation_prompt=True), "")
 
-    def with_reply(self, chat: Chat, reply: str, end_turn: bool = True) -> Tokens:
+    def with_reply(self, chat: Chat, reply: str) -> Tokens:
         """The target is the reply and the end-of-turn token, and nothing that the template puts after that."""
         prompt = self._render(chat.messages, add_generation_prompt=True)
         whole = self._render([*chat.messages, text_message("assistant", reply)], add_generation_prompt=False)
@@ -54,7 +54,7 @@ class Tokenizer:
         if start < len(prompt) or not whole.startswith(prompt):
             raise UserError("the model's chat template rewrites replies: use an Instruct model, not a Thinking one")
         target = whole[len(prompt) : start + len(reply)]
-        return self._tokens(chat, prompt, target + self.family.end_of_turn if end_turn else target)
+        return self._tokens(chat, prompt, target + self.family.end_of_turn)
 
     def decode(self, ids: list[int]) -> str:
         return self._tokenizer.decode(ids, clean_up_tokenization_spaces=False)

@@ -11,7 +11,7 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, ge
 from huggingface_hub.errors import RepositoryNotFoundError
 from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
-from vcog_train.errors import Stopped, UserError, first_line
+from vcog_train.errors import UserError, first_line
 from vcog_train.files import read_text, read_versioned
 from vcog_train.model.card import CARD, for_hub
 from vcog_train.model.runs import EXPORT_RECORD, FORMAT
@@ -85,7 +85,7 @@ class Repository:
     def _asking(self) -> Iterator[None]:
         try:
             yield
-        except (UserError, Stopped):
+        except UserError:
             raise
         except Exception as error:  # the client raises its own errors and those of its HTTP library
             cause = first_line(error).replace(get_token() or "\0", "[token]")

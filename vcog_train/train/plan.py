@@ -12,7 +12,7 @@ from vcog_train.model.loading import Base
 from vcog_train.model.memory import Costs, Memory
 from vcog_train.model.ranks import Ranks
 
-# Beyond these, larger packs are no faster.
+# Enough tokens for large matrix products. Neither figure is tuned.
 _PACK_TOKENS = {"cpu": 2048, "cuda": 8192}
 _ZERO3_GATHERED = 10**9  # DeepSpeed's limit on the parameters that it holds whole at a time
 
@@ -36,8 +36,7 @@ def plan(recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks, lengths: 
     """Raises `UserError` if not even one sample fits."""
     settings, on_gpu = recipe.train, ranks.device.type == "cuda"
     weights, tower = _weight_bytes(recipe, base, dtype, ranks)
-    keeps_tower = recipe.lora.tunes_vision or not settings.feature_cache
-    held = weights + tower * keeps_tower
+    held = weights if recipe.caches_features else weights + tower
     sample_bytes = partial(activation_bytes, recipe, base, dtype, ranks.device, lengths)
 
     checkpointing = settings.activation_checkpointing

@@ -130,7 +130,7 @@ def _load(
     device = torch.device("cpu") if ranks.zero_stage == 3 else ranks.device
     with ranks.together():  # one machine's download may take longer than the model's collectives would wait
         model, cache = base.load(dtype, device, quantize=recipe.train.quantize == "4bit"), None
-    if recipe.train.feature_cache and not recipe.lora.tunes_vision:
+    if recipe.caches_features:
         for name in base.family.vision:
             model.get_submodule(name).to(ranks.device)
         cache = FeatureCache(model, base.processor, base.family)
@@ -196,7 +196,6 @@ def _outcome(trainer: PackTrainer, stream: Stream) -> dict[str, Any]:
 def _summary(recipe: Recipe, record: dict[str, Any], model: Any, stream: Stream, surveyed: Survey) -> str:
     trained = {name: p.numel() for name, p in model.named_parameters() if p.requires_grad}
     kinds = ", ".join(dict.fromkeys(name.partition(".lora_")[0].rpartition(".")[2] for name in trained))
-    cached = recipe.train.feature_cache and not recipe.lora.tunes_vision
     return "\n".join(
         [
             f"Model: {record['base']['name']} ({model.config.model_type}, {record['dtype']}) on "
@@ -204,7 +203,7 @@ def _summary(recipe: Recipe, record: dict[str, Any], model: Any, stream: Stream,
             f"LoRA: rank {recipe.lora.rank} on {len(trained) // 2} layers of {' and '.join(recipe.lora.targets)} "
             f"({kinds}): {sum(trained.values()):,} trainable parameters",
             f"Updates: {stream.steps} of {stream.batch_size} puzzles; packs per rank: {record['packs_per_update']}; "
-            f"feature cache {'on' if cached else 'off'}; "
+            f"feature cache {'on' if recipe.caches_features else 'off'}; "
             f"activation checkpointing {'on' if record['checkpointing'] else 'off'}",
             surveyed.report,
         ]
