@@ -15,6 +15,8 @@ from vcog_train.errors import UserError
 from vcog_train.files import read_text
 
 Precision = Literal["auto", "bf16", "fp32"]
+Kind = Literal["cycles", "counts", "progressions", "arithmetic", "sets"]
+NANO = "nano"  # as `model`: a small random Qwen2-VL, made here and trained whole
 MAX_RECIPE_CHARACTERS = 100_000
 
 
@@ -39,17 +41,30 @@ class Generator(Section):
     test_count: int = Field(default=0, ge=0, le=1_000_000)  # for `test`, and again for `ood` if there is one
     seed: int = Field(default=0, ge=0)
     levels: tuple[int, ...] = (1, 2, 3, 4, 5)
-    options: Annotated[Literal[4, 8], BeforeValidator(int)] = 4
-    distractors: Literal["balanced", "md", "pd"] = "balanced"
+    kinds: tuple[Kind, ...] = Field(default=("cycles",), min_length=1)  # each entry is drawn equally often
+    greyscale: float = Field(default=0, ge=0, le=1)  # the share of puzzles that are drawn in greys
+    options: Annotated[Literal[4, 8], BeforeValidator(int)] | Literal["mixed"] = 4
+    distractors: Literal["balanced", "md", "pd", "mixed"] = "balanced"
+    shape_sets: Literal["own", "mars", "mixed"] = "own"
     layouts: tuple[str, ...] | None = None
     attributes: tuple[str, ...] | None = None  # those that may vary, in the matrix or among the options
     glyphs: tuple[str, ...] | None = None
     palettes: tuple[str, ...] | None = None
+    jitter: float = Field(default=0, ge=0, le=1)  # the share of puzzles whose glyphs are a little moved and scaled
     grid_lines: bool | Literal["mixed"] = "mixed"
     cell_size: int = Field(default=128, ge=32, le=512)
     hold_out_templates: bool = True  # train, validation and test share no template
     held_out_layouts: tuple[str, ...] = ()  # these and the next appear only in the `ood` split
     held_out_glyphs: tuple[str, ...] = ()
+
+
+class Curriculum(Section):
+    """Streams `generator.count` generated puzzles, each seen once, from easy to hard."""
+
+    enabled: bool = False
+    ramp: float = Field(default=0.3, ge=0, le=1)  # the share of the run over which the harder levels come in
+    source_share: float = Field(default=0.05, ge=0, le=0.9)  # of the run, from the source's own training split
+    avoid: Literal["tested", "mars"] = "tested"  # `mars` also leaves out all 80 MaRs templates
 
 
 class Api(Section):
@@ -76,6 +91,7 @@ class Data(Section):
     annotations: str | None = None
     limit: int | None = Field(default=None, ge=1)
     generator: Generator = Generator()
+    curriculum: Curriculum = Curriculum()
     teacher: Teacher = Teacher()
 
     @property
@@ -94,7 +110,32 @@ class Lora(Section):
         return set(self.targets) != {"language"}
 
 
+class Nano(Section):
+    """The shape of `model=nano`."""
+
+    width: int = Field(default=448, ge=32, le=2048, multiple_of=32)
+    layers: int = Field(default=8, ge=1, le=48)
+    vision_width: int = Field(default=128, ge=32, le=1024, multiple_of=32)
+    vision_layers: int = Field(default=4, ge=1, le=48)
+    patch: int = Field(default=32, ge=4, le=128)  # pixels
+    merge: int = Field(default=4, ge=1, le=8)  # patches along the side of an image token
+
+
+class Grpo(Section):
+    """Read with `train.method=grpo`."""
+
+    group_size: int = Field(default=8, ge=2, le=256)  # replies to each puzzle
+    temperature: float = Field(default=1, gt=0)
+    max_new_tokens: int = Field(default=768, ge=1, le=32_768)
+    beta: float = Field(default=0, ge=0)  # the weight of the KL divergence from the starting model
+    answer_weight: float = Field(default=1, ge=0)
+    format_weight: float = Field(default=0.1, ge=0)
+    claims_weight: float = Field(default=1, ge=0)
+
+
 class Train(Section):
+    method: Literal["sft", "grpo"] = "sft"
+    whole: bool = False  # every weight, with no LoRA
     epochs: int = Field(default=3, ge=1)
     max_steps: int | None = Field(default=None, ge=1)  # takes the place of epochs
     batch_size: int = Field(default=16, ge=1)  # puzzles per update, over all ranks
@@ -102,6 +143,7 @@ class Train(Section):
     vision_learning_rate: float | None = Field(default=None, gt=0)
     schedule: Literal["cosine", "linear", "constant", "late_decay"] = "cosine"
     warmup: float = Field(default=0.05, ge=0, lt=1)
+    optimizer: Literal["adamw", "muon"] = "adamw"
     beta2: float = Field(default=0.999, gt=0, lt=1)
     weight_decay: float = Field(default=0, ge=0)
     max_grad_norm: float = Field(default=1, ge=0)
@@ -140,13 +182,23 @@ class Recipe(Section):
     output: str | None = Field(default=None, min_length=1)
     data: Data = Data()
     lora: Lora = Lora()
+    nano: Nano = Nano()
     train: Train = Train()
+    grpo: Grpo = Grpo()
     eval: Eval = Eval()
     api: Api = Api()
 
     @property
+    def trains_whole(self) -> bool:
+        return self.train.whole or self.model == NANO
+
+    @property
+    def tunes_vision(self) -> bool:
+        return self.trains_whole or self.lora.tunes_vision
+
+    @property
     def caches_features(self) -> bool:
-        return self.train.feature_cache and not self.lora.tunes_vision
+        return self.train.feature_cache and not self.tunes_vision and not self.data.curriculum.enabled
 
 
 class Export(Section):

@@ -99,6 +99,8 @@ def _generated(data: Data) -> Selection:
     unset = {key: value for key, value in shares.items() if key not in data.generator.model_fields_set}
     settings = data.generator.model_copy(update=unset)
     sizes = split_sizes(settings) if data.split == "templates" else {"train": split_sizes(settings)["train"]}
+    if data.curriculum.enabled:  # it draws the training puzzles itself
+        del sizes["train"]
     splits: dict[str, Sequence[Puzzle]] = {
         name: GeneratedPuzzles(settings, name, min(sizes.get(name, 0), data.limit or count + 10**6)) for name in SPLITS
     }

@@ -17,7 +17,7 @@ Forward = Callable[[torch.Tensor], torch.Tensor]
 @contextmanager
 def for_inference(*roots: torch.nn.Module) -> Iterator[None]:
     modules = [module for root in roots for module in root.modules() if "forward" not in vars(module)]
-    forwards = _lora(modules) | _patch_embeddings(modules) | _packed(modules)
+    forwards = _lora(modules) | patch_embeddings(modules) | _packed(modules)
     for module, forward in forwards.items():
         module.forward = forward
     try:
@@ -45,7 +45,7 @@ def _lora(modules: list[Any]) -> dict[Any, Forward]:
     return forwards
 
 
-def _patch_embeddings(modules: list[Any]) -> dict[Any, Forward]:
+def patch_embeddings(modules: list[Any]) -> dict[Any, Forward]:
     """Qwen's patch embedding is a 3-D convolution that sees one patch at a time, and GPUs have slow kernels for it."""
 
     def forward(layer: Any, patches: torch.Tensor) -> torch.Tensor:

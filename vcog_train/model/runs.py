@@ -15,6 +15,8 @@ RUN_RECORD = "run.json"
 EXPORT_RECORD = "vcog.json"  # the same record without local paths
 SEAL = "complete.json"  # written last into a checkpoint: the digest of each file
 SCORES = "scores"  # a run's subfolder with the metrics of its evaluations
+ADAPTER, WHOLE = "adapter", "model"  # a finished run has one of these subfolders
+INITIAL = "initial"  # a run's subfolder with the random model that it started from
 RESUME = "resume"  # a checkpoint's subfolder with the optimiser's state
 
 
@@ -39,19 +41,28 @@ def read_run(run: Path) -> dict[str, Any]:
     return read_versioned(run / RUN_RECORD, FORMAT)
 
 
+def result(run: Path) -> Path | None:
+    """The final adapter or whole model, once the run has finished."""
+    return next((run / name for name in (ADAPTER, WHOLE) if (run / name).is_dir()), None)
+
+
 def locate(name: str, base: str | None = None) -> Located:
     """`name` is a Hub id or a folder: a model, an adapter, an export, a run or a checkpoint."""
     folder = model_folder(name, SMALL_FILES)
     run = next((place for place in (folder, folder.parent) if (place / RUN_RECORD).is_file()), None)
-    if run and (run == folder or folder.name == "adapter" or folder.name.startswith("checkpoint-")):
-        record, adapter = read_run(run), run / "adapter" if run == folder else folder
-        if not adapter.is_dir():
+    if run and (run == folder or folder.name in (ADAPTER, WHOLE) or folder.name.startswith("checkpoint-")):
+        record, weights = read_run(run), result(run) if run == folder else folder
+        if not weights:
             newest = "".join(f", or use model={path}" for path in checkpoints(run)[-1:])
             raise UserError(f"{run} has not finished: repeat its training command to resume it{newest}")
-        if problem := damage(adapter, resuming=False):
-            raise UserError(f"{adapter} is damaged: {problem}")
+        if problem := damage(weights, resuming=False):
+            raise UserError(f"{weights} is damaged: {problem}")
+        if (weights / "config.json").is_file():
+            if base:
+                raise UserError(f"base= is for adapters, and {name} is a whole model")
+            return Located(str(weights), record=record, run=run)
         revision = None if base else record["base"]["revision"]
-        return Located(base or record["base"]["name"], revision, adapter, record, run)
+        return Located(base or record["base"]["name"], revision, weights, record, run)
     exported = read_versioned(folder / EXPORT_RECORD, FORMAT) if (folder / EXPORT_RECORD).is_file() else None
     if not (folder / "adapter_config.json").is_file():
         if base:

@@ -60,6 +60,12 @@ def mars_templates() -> dict[str, tuple[str, int]]:
     return {f"mars-{row['item']}": (row["layout"], int(row["level"])) for row in table("mars_templates.csv")}
 
 
+@cache
+def mars_rules() -> dict[str, str]:
+    """What the generator calls the layout and rules of each MaRs-IB item, as the solver reads them."""
+    return {f"mars-{row['item']}": f"{row['layout']}/{row['rules']}" for row in table("mars_templates.csv")}
+
+
 @dataclass(frozen=True)
 class Facts:
     benchmark: str

@@ -1,7 +1,7 @@
 """A puzzle as a pure function of the settings, the split and an index."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from math import prod
 from random import Random
@@ -13,8 +13,9 @@ from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.symbolic import draw, glyphs, templates
 from vcog_train.symbolic.distractors import Choices, choose_options
 from vcog_train.symbolic.explain import describe, explain
+from vcog_train.symbolic.glyphs import Kit, Mark
 from vcog_train.symbolic.palettes import PALETTES
-from vcog_train.symbolic.scenes import FIXED_VALUES, LAYOUTS, Symbols
+from vcog_train.symbolic.scenes import FIXED_VALUES, LAYOUTS, SPARE_VALUES, Scene, Symbols
 from vcog_train.symbolic.templates import Feature
 
 SPLITS = ("train", "validation", "test", "ood")
@@ -27,6 +28,8 @@ class _Frame:
 
     layout: str
     domains: dict[Feature, tuple[str, ...]]  # all but the colours, which come with the palette
+    spares: dict[Feature, tuple[str, ...]]  # further values, for distractors alone
+    marks: Kit
     palettes: tuple[str, ...]
     free: tuple[Feature, ...]  # may differ among the options
     movable: tuple[Feature, ...]  # may also vary in the matrix
@@ -43,6 +46,11 @@ def split_sizes(settings: Generator) -> dict[str, int]:
     return {split: size for split, size in zip(SPLITS, sizes, strict=True) if size}
 
 
+def levels(settings: Generator) -> list[int]:
+    """Those that the settings reach, easiest first."""
+    return list(_frames(settings, False))
+
+
 def generate(settings: Generator, split: str, index: int) -> Puzzle:
     _known("split", [split], SPLITS)
     rng = Random(f"{settings.seed}/{split}/{index}")  # a string is hashed, so neighbouring seeds share nothing
@@ -52,8 +60,10 @@ def generate(settings: Generator, split: str, index: int) -> Puzzle:
     layout, palette = frame.layout, rng.choice(frame.palettes)
     varying = rng.sample(frame.movable, rng.choice(frame.counts[level]))
 
-    choices = _choices(rng, frame, palette)
-    options, key = choose_options(rng, settings.distractors, choices, varying, settings.options)
+    kind = rng.choice(("balanced", "md", "pd")) if settings.distractors == "mixed" else settings.distractors
+    count = rng.choice((4, 8)) if settings.options == "mixed" else settings.options
+    choices = _choices(rng, frame, palette, with_spares=kind != "balanced")
+    options, key = choose_options(rng, kind, choices, varying, count)
     values = {
         feature: [value, *(other for other in choices[feature] if other != value)][: 3 if feature in varying else 1]
         for feature, value in options[key].items()
@@ -67,27 +77,43 @@ def generate(settings: Generator, split: str, index: int) -> Puzzle:
     symbols = Symbols(layout, rules, scenes)
 
     grid_lines = rng.random() < 0.5 if settings.grid_lines == "mixed" else settings.grid_lines
-    colours, size = PALETTES[palette], settings.cell_size
+    colours, size, marks = PALETTES[palette], settings.cell_size, frame.marks
+    if rng.random() < settings.jitter:
+        marks = _jittered(rng, marks, [*symbols.cells, *scenes])
+    matrix = partial(draw.draw_matrix, layout, symbols.cells, colours, size, grid_lines, marks)
     return Puzzle(
         id=f"generated/{split}/{index}",
         benchmark="generated",
         template=templates.template_name(layout, rules),
-        matrix=Picture("question.png", partial(draw.draw_matrix, layout, symbols.cells, colours, size, grid_lines)),
+        matrix=Picture("question.png", matrix),
         options=tuple(
-            Picture(f"{number}.png", partial(draw.draw_cell, layout, scene, colours, size))
+            Picture(f"{number}.png", partial(draw.draw_cell, layout, scene, colours, size, marks))
             for number, scene in enumerate(scenes)
         ),
         key=key,
         level=level,
         layout=layout,
-        distractors=settings.distractors,
+        distractors=kind,
         descriptions=tuple(describe(layout, scene) for scene in scenes),
         reasoning=explain(symbols),
         scenes={**symbols.to_json(), "palette": palette, "grid_lines": grid_lines},
     )
 
 
-def _choices(rng: Random, frame: _Frame, palette: str) -> Choices:
+def _jittered(rng: Random, marks: Kit, scenes: Sequence[Scene]) -> Kit:
+    """Each glyph that is used, up to a tenth off in size and in place. It is the same in every cell."""
+
+    def jittered(mark: Mark) -> Mark:
+        x, y, growth = (rng.choice((-0.1, -0.05, 0, 0.05, 0.1)) * mark.radius for _ in range(3))
+        return replace(mark, radius=mark.radius + growth, x=mark.x + x, y=mark.y + y)
+
+    return tuple(
+        tuple(jittered(mark) for mark in pool if any(scene[slot]["shape"] == mark.glyph for scene in scenes))
+        for slot, pool in enumerate(marks)
+    )
+
+
+def _choices(rng: Random, frame: _Frame, palette: str, with_spares: bool) -> Choices:
     """Each feature's values in random order. As in MaRs, elements with one domain share its first three values."""
     shuffled: dict[tuple[str, ...], list[str]] = {}
     choices = {}
@@ -97,6 +123,7 @@ def _choices(rng: Random, frame: _Frame, palette: str) -> Choices:
             shuffled[domain] = rng.sample(domain, len(domain))
         first, rest = shuffled[domain][:3], shuffled[domain][3:]
         rng.shuffle(first)
+        rest += frame.spares.get(feature, ()) if with_spares else ()
         choices[feature] = first + rest if feature in frame.free else first[:1]
     return choices
 
@@ -125,8 +152,10 @@ def _usable(settings: Generator, layouts: list[str], novel: Collection[str], eve
     """A layout that the user named must work. Of the others it is enough that one does."""
     frames, problems = [], []
     for layout in layouts:
+        own = [glyphs.kit(layout)] * (settings.shape_sets != "mars")
+        mars = glyphs.mars_shape_sets(layout) * (settings.shape_sets != "own")
         try:
-            frames.append(_frame(settings, layout, novel))
+            frames += [_frame(settings, layout, marks, novel) for marks in (*own * max(1, len(mars)), *mars)]
         except UserError as problem:
             problems.append(str(problem))
     if problems and (every or not frames):
@@ -134,14 +163,16 @@ def _usable(settings: Generator, layouts: list[str], novel: Collection[str], eve
     return frames
 
 
-def _frame(settings: Generator, layout: str, novel: Collection[str]) -> _Frame:
+def _frame(settings: Generator, layout: str, marks: Kit, novel: Collection[str]) -> _Frame:
     """With `novel` glyphs, every slot that can take one of them takes nothing else."""
-    pools = [[name for name in glyphs.GLYPHS if name in pool] for pool in glyphs.pools(layout)]
+    shown = [{mark.glyph for mark in pool if not mark.spare} for pool in marks]
+    pools = [[name for name in glyphs.GLYPHS if name in pool] for pool in shown]
     if novel and not any(name in novel for pool in pools for name in pool):
         raise UserError(f"layout {layout} takes none of them")
     allowed = set(settings.glyphs or glyphs.GLYPHS) - set(settings.held_out_glyphs)
     attributes = settings.attributes or ATTRIBUTES
     domains: dict[Feature, tuple[str, ...]] = {}
+    spares: dict[Feature, tuple[str, ...]] = {}
     for number, (slot, pool) in enumerate(zip(LAYOUTS[layout], pools, strict=True)):
         shapes = [name for name in pool if name in novel] or [name for name in pool if name in allowed]
         if not shapes:
@@ -150,6 +181,9 @@ def _frame(settings: Generator, layout: str, novel: Collection[str]) -> _Frame:
         if "size" not in attributes:
             known["size"] = ("large",)
         domains |= {(number, attribute): known[attribute] for attribute in slot.attributes}
+        if marks != glyphs.kit(layout):
+            spares |= {(number, attribute): (value,) for attribute, value in SPARE_VALUES.items()}
+            spares[number, "shape"] = tuple(m.glyph for m in marks[number] if m.spare and m.glyph in allowed)
 
     free = tuple(feature for feature in domains if feature[1] in attributes)
     movable = tuple(feature for feature in free if feature[1] == "colour" or len(domains[feature]) >= 3)
@@ -164,18 +198,19 @@ def _frame(settings: Generator, layout: str, novel: Collection[str]) -> _Frame:
     if not counts:
         levels = sorted(set(reached.values()))
         raise UserError(f"layout {layout} has only levels {levels} with these attributes, not {list(settings.levels)}")
+    most = 8 if settings.options == "mixed" else settings.options
     palettes = tuple(
         name
         for name, colours in PALETTES.items()
         if name in (settings.palettes or PALETTES)
-        and prod(len(domains[feature] or colours) for feature in free) >= settings.options
+        and prod(len(domains[feature] or colours) for feature in free) >= most
     )
     if not palettes:
         raise UserError(
-            f"layout {layout} has fewer than {settings.options} different options: "
+            f"layout {layout} has fewer than {most} different options: "
             "allow more attributes or glyphs, or a palette with more colours"
         )
-    return _Frame(layout, domains, palettes, free, movable, counts)
+    return _Frame(layout, domains, spares, marks, palettes, free, movable, counts)
 
 
 def _check_names(settings: Generator) -> None:

@@ -11,7 +11,7 @@ from vcog_train.symbolic.outlines import Glyph, disc, hollow, regular
 from vcog_train.symbolic.scenes import LAYOUTS
 from vcog_train.symbolic.shapes import GLYPHS, cloud
 
-__all__ = ["GLYPHS", "Kit", "Mark", "kit", "mars_kits", "pools"]
+__all__ = ["GLYPHS", "Kit", "Mark", "kit", "mars_kits", "mars_shape_sets", "pools"]
 
 
 @dataclass(frozen=True)
@@ -153,3 +153,10 @@ def mars_kits(layout: str) -> tuple[Kit, ...]:
     if layout.startswith("grid"):
         return tuple(shapes[1:2] if count == 1 else shapes[:count] for shapes in _MARS_GRIDS)
     return ()
+
+
+def mars_shape_sets(layout: str) -> tuple[Kit, ...]:
+    """MaRs-IB's three shape sets, for any layout."""
+    sets = (("triangle", "square", "badge"), _WREATHS, _BITES)
+    alone = [tuple(mark for mark in _ALONE if mark.glyph in names) for names in sets]
+    return mars_kits(layout) or tuple((pool,) * len(LAYOUTS[layout]) for pool in alone)

@@ -3,7 +3,7 @@
 import logging
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,17 @@ from vcog_train.config import Recipe, flatten
 from vcog_train.errors import UserError
 from vcog_train.files import exclusive, file_digest, require_unused, staged, write_json
 from vcog_train.model.ranks import Ranks
-from vcog_train.model.runs import FORMAT, RESUME, RUN_RECORD, SEAL, checkpoint_step, checkpoints, damage, read_run
+from vcog_train.model.runs import (
+    FORMAT,
+    RESUME,
+    RUN_RECORD,
+    SEAL,
+    checkpoint_step,
+    checkpoints,
+    damage,
+    read_run,
+    result,
+)
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +63,7 @@ class RunFolder:
 
     def earlier(self, recipe: Recipe, data_fingerprint: str) -> dict[str, Any] | None:
         """The record of work that this job carries on. A run that never saved has nothing to lose, and restarts."""
-        if not any(self.ranks.gather(bool(checkpoints(self.path)) or self.has_adapter)):
+        if not any(self.ranks.gather(bool(checkpoints(self.path)) or self.is_finished)):
             return None
         with self.ranks.together():
             if not (self.path / RUN_RECORD).exists():
@@ -73,23 +83,24 @@ class RunFolder:
 
     def refuse_changes(self, changes: list[str]) -> None:
         if changes:
-            state = "a finished" if self.has_adapter else "an unfinished"
+            state = "a finished" if self.is_finished else "an unfinished"
             raise UserError(f"{self.path} holds {state} run, and {'; '.join(changes)}. Choose another output=")
 
     @property
-    def has_adapter(self) -> bool:
-        return (self.path / "adapter").is_dir()
+    def is_finished(self) -> bool:
+        return result(self.path) is not None
 
-    def begin(self, record: dict[str, Any], data: Path) -> None:
+    def begin(self, record: dict[str, Any], copies: Mapping[str, Path]) -> None:
         """The record comes first, since it marks the folder as a run. Nothing relies on the rest before a save."""
         with self.ranks.together():
             if self.keeper:
                 self.path.mkdir(exist_ok=True)
                 write_json(self.path / RUN_RECORD, record)
-                with staged(self.path / "data") as stage:
-                    for file in filter(Path.is_file, data.iterdir()):
-                        shutil.copyfile(file, stage / file.name)
-                    shutil.rmtree(self.path / "data", ignore_errors=True)
+                for name, original in copies.items():
+                    with staged(self.path / name) as stage:
+                        for file in filter(Path.is_file, original.iterdir()):
+                            shutil.copyfile(file, stage / file.name)
+                        shutil.rmtree(self.path / name, ignore_errors=True)
 
     def write_record(self, record: dict[str, Any]) -> None:
         with self.ranks.together():

@@ -8,6 +8,8 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
@@ -38,6 +40,15 @@ def require_wandb() -> None:
         raise UserError(
             f"cannot use wandb ({first_line(error)}). Run `wandb login`, or set WANDB_MODE=offline"
         ) from None
+
+
+def _cut_log(path: Path, step: int) -> None:
+    def kept(line: str) -> bool:
+        return line.endswith("}\n") and json.loads(line)["step"] <= step  # a kill can tear the last line
+
+    path.touch()
+    with path.open(encoding="utf-8") as file:
+        write_text(path, "".join(takewhile(kept, file)))
 
 
 class Monitor(TrainerCallback):
@@ -73,7 +84,7 @@ class Monitor(TrainerCallback):
         state.save_steps, state.eval_steps = args.save_steps, args.save_steps  # a resumed state has the old ones
         main = self.folder.ranks.is_main
         if self.folder.keeper:  # steps after the checkpoint will be done again
-            write_text(self.folder.path / LOG, "".join(json.dumps(entry) + "\n" for entry in state.log_history))
+            _cut_log(self.folder.path / LOG, state.global_step)
         if main and self.recipe.train.wandb:
             import wandb
 
@@ -118,9 +129,11 @@ class Monitor(TrainerCallback):
         if "loss" in values:
             seen = min(step * self.stream.batch_size, self.stream.total)
             now = time.perf_counter()
-            entry |= {"epoch": seen / len(self.stream.puzzles), "puzzles": seen, "seconds": now - self._since}
+            entry |= {"epoch": seen / self.stream.epoch, "puzzles": seen, "seconds": now - self._since}
             self._since = now
-        state.log_history.append(entry)
+        # A checkpoint holds only the totals, so that neither it nor memory grows with the length of the run.
+        totals = state.log_history[-1] if state.log_history else {"seconds": 0}
+        state.log_history = [totals | entry | {"seconds": totals["seconds"] + entry.get("seconds", 0)}]
         self._shown |= {name: f"{values[name]:.4f}" for name in ("loss", "validation_loss") if name in values}
         self._bar.set_postfix(self._shown, refresh=False)
         self._bar.update(step - self._bar.n)

@@ -64,7 +64,7 @@ def activation_bytes(
     as_products = device.type == "cpu" and dtype == torch.bfloat16  # see `model.products`
     scores = (lengths.tokens // 2 + 64) * as_products
     per_token = costs.training(checkpointing, recipe.lora.dropout > 0, scores)
-    seeing = lengths.image_tokens * _vision_bytes(base, dtype, checkpointing) * recipe.lora.tunes_vision
+    seeing = lengths.image_tokens * _vision_bytes(base, dtype, checkpointing) * recipe.tunes_vision
     return lengths.tokens * per_token + lengths.targets * costs.logits + seeing
 
 
@@ -72,11 +72,13 @@ def _weight_bytes(recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks) 
     """On each rank: the language model with LoRA and its optimiser, and the vision tower."""
     model, family = base.outline, base.family
     tower = sum(p.numel() for name in family.vision for p in model.get_submodule(name).parameters())
+    if recipe.trains_whole:  # in fp32: the weight, its gradient and Adam's two moments
+        weights = 16 * sum(p.numel() for p in model.parameters())
+        return weights / (ranks.size if ranks.zero_stage == 3 else 1), 0
     projections = sum(model.get_submodule(name).weight.numel() for name in lora_modules(family, model, ["language"]))
     rest = sum(p.numel() for p in model.parameters()) - tower - projections
     frozen = rest * dtype.itemsize + projections * (0.52 if recipe.train.quantize == "4bit" else dtype.itemsize)
     targets = map(model.get_submodule, lora_modules(family, model, recipe.lora.targets))
-    # In fp32: the weight, its gradient and Adam's two moments.
     lora = 16 * sum(recipe.lora.rank * (layer.in_features + layer.out_features) for layer in targets)
     weights = frozen + lora
     if ranks.zero_stage == 3:

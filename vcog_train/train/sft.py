@@ -3,7 +3,7 @@
 import importlib.metadata
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from vcog_train.chat import DIRECT, THINK, Prompt, Sample
-from vcog_train.config import Recipe
+from vcog_train.config import NANO, Recipe
 from vcog_train.errors import Stopped, UserError
 from vcog_train.model.adapters import add_lora
 from vcog_train.model.allocator import release_freed_memory
@@ -22,8 +22,9 @@ from vcog_train.model.features import FeatureCache
 from vcog_train.model.loading import Base, choose_dtype
 from vcog_train.model.memory import Memory
 from vcog_train.model.ranks import Ranks
-from vcog_train.model.runs import FORMAT, RESUME
+from vcog_train.model.runs import ADAPTER, FORMAT, INITIAL, RESUME, WHOLE
 from vcog_train.model.tokens import Tokenizer
+from vcog_train.model.whole import make_trainable
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.train import zero
 from vcog_train.train.batches import Batches
@@ -46,16 +47,24 @@ class TrainingData:
     validation: Sequence[Puzzle]
     folder: Path  # the prepared folder, of which the run keeps a copy
     facts: dict[str, Any]  # for the run's record
+    curriculum: Callable[[int, float], Puzzle] | None = None
+    curriculum_templates: Sequence[str] = ()  # real templates whose layout and rules it may draw
 
 
-def open_base(recipe: Recipe, ranks: Ranks, revision: str | None = None) -> Base:
+def open_base(recipe: Recipe, name: str, ranks: Ranks, revision: str | None = None) -> Base:
     """All the checks that need neither the data nor the weights."""
     if recipe.train.quantize == "4bit" and ranks.zero_stage == 3:
         raise UserError("train.quantize=4bit cannot be sharded by ZeRO-3: use ZeRO-2 or DDP")
+    if recipe.train.quantize == "4bit" and recipe.trains_whole:
+        raise UserError("train.quantize=4bit freezes the weights, so the model cannot be trained whole")
+    if recipe.train.optimizer == "muon" and ranks.zero_stage is not None:
+        raise UserError(
+            "train.optimizer=muon needs whole matrices, which ZeRO splits: use DDP or train.optimizer=adamw"
+        )
     with ranks.together():
         if recipe.train.wandb and ranks.is_main:
             require_wandb()
-        base = Base.open(recipe.model, recipe.image_size, revision)
+        base = Base.open(name, recipe.image_size, revision)
     _plan(recipe, base, ranks, _SHORT_SAMPLE)
     if base.is_local:  # a download waits until the data is known to be good
         with ranks.together():
@@ -70,13 +79,13 @@ def fine_tune(
     dtype = choose_dtype(settings.precision, ranks.device)
     prompt = Prompt(**earlier["prompt"]) if earlier else THINK if recipe.data.thinks else DIRECT
     tokenizer = Tokenizer(base.processor, base.family)
-    total = settings.max_steps * settings.batch_size if settings.max_steps else settings.epochs * len(data.train)
-    stream = Stream(data.train, recipe.seed, settings.batch_size, total)
+    stream = Stream.of(recipe, data.train, data.curriculum)
     validation = [Sample.shuffled(puzzle, recipe.seed) for puzzle in data.validation]
     surveyed = survey(stream, validation, prompt, tokenizer, settings.max_length)
     fitted = _plan(recipe, base, ranks, surveyed.largest)
     with ranks.together():
-        record = _record(recipe, base, data, prompt, dtype, ranks) | {"templates": surveyed.templates, **asdict(fitted)}
+        record = _record(recipe, base, data, prompt, dtype, ranks) | asdict(fitted)
+    record["templates"] = sorted({*surveyed.templates, *data.curriculum_templates})
     ranks.require_same({f"the weights of model={recipe.model}": base.fingerprint, "train.precision": record["dtype"]})
     record["started"] = ranks.gather(record["started"])[0]
     if earlier:
@@ -90,7 +99,7 @@ def fine_tune(
     if ranks.zero_stage == 3:
         zero.shard(model, dtype, ranks.device)
     if not earlier:
-        folder.begin(record, data.folder)
+        folder.begin(record, {"data": data.folder} | ({INITIAL: base.folder} if recipe.model == NANO else {}))
     checkpoint = folder.newest_checkpoint() if earlier else None
     if checkpoint and ranks.zero_stage:
         with ranks.together():
@@ -111,7 +120,7 @@ def fine_tune(
             raise Stopped(f"Stopped and saved at step {step}. The same command resumes.", monitor.stop_signal)
         record |= _outcome(trainer, stream)
         folder.write_record(record)
-        with trainer.saved("adapter"):  # this rename is what makes the run finished
+        with trainer.saved(WHOLE if recipe.trains_whole else ADAPTER):  # this rename is what makes the run finished
             pass
     folder.prune(None)
     return record
@@ -129,7 +138,8 @@ def _load(
 ) -> tuple[Any, FeatureCache | None]:
     device = torch.device("cpu") if ranks.zero_stage == 3 else ranks.device
     with ranks.together():  # one machine's download may take longer than the model's collectives would wait
-        model, cache = base.load(dtype, device, quantize=recipe.train.quantize == "4bit"), None
+        stored = torch.float32 if recipe.trains_whole else dtype  # in bf16, small updates would be rounded away
+        model, cache = base.load(stored, device, quantize=recipe.train.quantize == "4bit"), None
     if recipe.caches_features:
         for name in base.family.vision:
             model.get_submodule(name).to(ranks.device)
@@ -141,6 +151,8 @@ def _load(
     if fitted.checkpointing:
         model.activation_checkpointing_enable({"use_reentrant": False})
     torch.manual_seed(recipe.seed)
+    if recipe.trains_whole:
+        return make_trainable(model), None
     model = add_lora(model, base.family, recipe.lora)
     if ranks.zero_stage != 3:
         fuse_lora(model)
@@ -157,7 +169,11 @@ def _record(
         "started": datetime.now(UTC).isoformat(),
         # A server's address can carry credentials.
         "recipe": recipe.model_dump(mode="json", exclude={"api": True, "data": {"teacher": {"base_url"}}}),
-        "base": {"name": base.name, "revision": base.revision, "fingerprint": base.fingerprint},
+        "base": {
+            "name": NANO if recipe.model == NANO else base.name,
+            "revision": base.revision,
+            "fingerprint": base.fingerprint,
+        },
         "prompt": asdict(prompt),
         "data": data.facts,
         "versions": {name: importlib.metadata.version(name) for name in libraries},
@@ -179,14 +195,14 @@ def _changes(earlier: dict[str, Any], now: dict[str, Any]) -> list[str]:
 
 
 def _outcome(trainer: PackTrainer, stream: Stream) -> dict[str, Any]:
-    history = trainer.state.log_history
+    totals = trainer.state.log_history[-1]
     held = sum(getattr(p, "ds_tensor", p).numel() for p in trainer.model.parameters())
-    moments = sum(state["exp_avg"].numel() for state in trainer.optimizer.state.values())
+    moments = sum(p.numel() for p in trainer.optimizer.state)
     return {
         "steps": stream.steps,
         "puzzles_seen": stream.total,
-        "puzzles_per_second": stream.total / sum(entry.get("seconds", 0) for entry in history),
-        "validation_loss": next((e["validation_loss"] for e in reversed(history) if "validation_loss" in e), None),
+        "puzzles_per_second": stream.total / totals["seconds"],
+        "validation_loss": totals.get("validation_loss"),
         "wrapper": type(trainer.model_wrapped).__name__,
         "parameters_per_rank": trainer.ranks.gather(held),
         "optimised_per_rank": trainer.ranks.gather(moments),
@@ -196,12 +212,14 @@ def _outcome(trainer: PackTrainer, stream: Stream) -> dict[str, Any]:
 def _summary(recipe: Recipe, record: dict[str, Any], model: Any, stream: Stream, surveyed: Survey) -> str:
     trained = {name: p.numel() for name, p in model.named_parameters() if p.requires_grad}
     kinds = ", ".join(dict.fromkeys(name.partition(".lora_")[0].rpartition(".")[2] for name in trained))
+    lora = (
+        f"LoRA: rank {recipe.lora.rank} on {len(trained) // 2} layers of {' and '.join(recipe.lora.targets)} ({kinds})"
+    )
     return "\n".join(
         [
             f"Model: {record['base']['name']} ({model.config.model_type}, {record['dtype']}) on "
             f"{record['world_size']} x {record['device']} ({record['backend']})",
-            f"LoRA: rank {recipe.lora.rank} on {len(trained) // 2} layers of {' and '.join(recipe.lora.targets)} "
-            f"({kinds}): {sum(trained.values()):,} trainable parameters",
+            f"{'Trained whole' if recipe.trains_whole else lora}: {sum(trained.values()):,} trainable parameters",
             f"Updates: {stream.steps} of {stream.batch_size} puzzles; packs per rank: {record['packs_per_update']}; "
             f"feature cache {'on' if recipe.caches_features else 'off'}; "
             f"activation checkpointing {'on' if record['checkpointing'] else 'off'}",

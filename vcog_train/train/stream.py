@@ -2,11 +2,12 @@
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from vcog_train.chat import Prompt, Sample, chat_for, write_reply
+from vcog_train.config import Recipe
 from vcog_train.errors import UserError
 from vcog_train.model.tokens import Tokenizer, Tokens
 from vcog_train.puzzles.puzzle import Puzzle
@@ -21,24 +22,57 @@ def tokenise(sample: Sample, prompt: Prompt, tokenizer: Tokenizer) -> Tokens:
 
 @dataclass(frozen=True)
 class Stream:
-    """The epochs one after another, cut into updates. Only the run's last update can be short."""
+    """The epochs one after another, cut into updates. Only the run's last update can be short.
+
+    With a curriculum, the epochs are spread thinly among its puzzles.
+    """
 
     puzzles: Sequence[Puzzle]
     seed: int
     batch_size: int
     total: int  # samples in the whole run
+    curriculum: Callable[[int, float], Puzzle] | None = None  # from a sample's number and the share of the run done
+    share: float = 1  # of the samples that come from `puzzles`
+
+    @classmethod
+    def of(
+        cls, recipe: Recipe, puzzles: Sequence[Puzzle], curriculum: Callable[[int, float], Puzzle] | None
+    ) -> "Stream":
+        settings, share = recipe.train, 1.0
+        total = settings.epochs * len(puzzles)
+        if curriculum:
+            share = recipe.data.curriculum.source_share if puzzles else 0
+            total = round(recipe.data.generator.count / (1 - share))
+        if settings.max_steps:
+            total = settings.max_steps * settings.batch_size
+        return cls(puzzles, recipe.seed, settings.batch_size, total, curriculum, share)
+
+    @property
+    def epoch(self) -> int:
+        """In samples. A curriculum never repeats, so its run is one epoch."""
+        return self.total if self.curriculum else len(self.puzzles)
 
     @property
     def steps(self) -> int:
         return math.ceil(self.total / self.batch_size)
 
     def update(self, step: int) -> list[Sample]:
-        samples = []
-        for number in range(step * self.batch_size, min((step + 1) * self.batch_size, self.total)):
-            epoch, place = divmod(number, len(self.puzzles))
-            puzzle = self.puzzles[_epoch_order(len(self.puzzles), self.seed, epoch)[place]]
-            samples.append(Sample.shuffled(puzzle, self.seed, epoch))
-        return samples
+        return [*map(self.sample, range(step * self.batch_size, min((step + 1) * self.batch_size, self.total)))]
+
+    def sample(self, number: int) -> Sample:
+        taken = int(number * self.share)
+        if self.curriculum and taken == int((number + 1) * self.share):
+            return Sample.shuffled(self.curriculum(number, number / self.total), self.seed)
+        return self._stored(taken)
+
+    def first_epoch(self) -> list[Sample]:
+        """Each of `puzzles` that the run reaches, once."""
+        return [*map(self._stored, range(min(len(self.puzzles), int(self.total * self.share))))]
+
+    def _stored(self, number: int) -> Sample:
+        epoch, place = divmod(number, len(self.puzzles))
+        puzzle = self.puzzles[_epoch_order(len(self.puzzles), self.seed, epoch)[place]]
+        return Sample.shuffled(puzzle, self.seed, epoch)
 
 
 @lru_cache(maxsize=2)

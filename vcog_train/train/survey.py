@@ -1,6 +1,5 @@
 """One pass over the samples before step 1: their lengths, their images, and any that cannot be trained on."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -11,18 +10,22 @@ from vcog_train.model.tokens import ImageSpan, Tokenizer
 from vcog_train.train.plan import Lengths
 from vcog_train.train.stream import Stream, tokenise
 
+_STREAMED_SAMPLES = 256  # stand for a curriculum, whose puzzles do not exist yet
+
 
 @dataclass(frozen=True)
 class Survey:
     largest: Lengths
     images: list[ImageSpan]
-    templates: list[str]  # of the puzzles that the run will really see
+    templates: list[str]  # of the source's puzzles that the run will really see
     report: str
 
 
 def survey(stream: Stream, validation: Sequence[Sample], prompt: Prompt, tokenizer: Tokenizer, limit: int) -> Survey:
-    first_epoch = min(stream.steps, math.ceil(len(stream.puzzles) / stream.batch_size))
-    training = [sample for step in range(first_epoch) for sample in stream.update(step)]
+    training = stream.first_epoch()
+    templates = sorted({sample.puzzle.template for sample in training})
+    if stream.curriculum:
+        training += map(stream.sample, range(stream.total)[:: -max(1, stream.total // _STREAMED_SAMPLES)])
     images: dict[str, ImageSpan] = {}
     lengths: list[tuple[int, int, int]] = []
     too_long: dict[str, int] = {}
@@ -46,5 +49,4 @@ def survey(stream: Stream, validation: Sequence[Sample], prompt: Prompt, tokeniz
         f"tokens and {median(target):.0f} are supervised. {len(images)} distinct images.\n"
         f"Supervised text of {training[0].puzzle.id}:\n{example}\n"
     )
-    templates = sorted({sample.puzzle.template for sample in training})
     return Survey(Lengths(max(whole), max(target), max(seen)), list(images.values()), templates, report)

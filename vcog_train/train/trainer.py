@@ -18,9 +18,11 @@ from vcog_train.model.adapters import read_adapter, save_adapter
 from vcog_train.model.loading import Base
 from vcog_train.model.ranks import STEP_TIMEOUT
 from vcog_train.model.runs import RESUME
+from vcog_train.model.whole import restore_whole, save_whole
 from vcog_train.train import zero
 from vcog_train.train.batches import Batch, Batches, summed_loss
 from vcog_train.train.monitor import Monitor
+from vcog_train.train.optimizer import make_optimizer
 
 _SCHEDULES = {"cosine": "cosine", "linear": "linear", "constant": "constant_with_warmup"}
 _MOST_STEPS_UNSAVED = 200
@@ -42,7 +44,7 @@ class PackTrainer(Trainer):
 
     def _arguments(self, recipe: Recipe) -> TrainingArguments:
         settings, stream = recipe.train, self.monitor.stream
-        per_epoch = -(-len(stream.puzzles) // stream.batch_size)
+        per_epoch = -(-stream.epoch // stream.batch_size)
         schedule: dict[str, Any] = {"lr_scheduler_type": _SCHEDULES.get(settings.schedule, "warmup_stable_decay")}
         if settings.schedule == "late_decay":
             schedule["lr_scheduler_kwargs"] = {"num_decay_steps": stream.steps // 4, "decay_type": "linear"}
@@ -77,18 +79,7 @@ class PackTrainer(Trainer):
         return arguments
 
     def create_optimizer(self, model: Any = None) -> torch.optim.Optimizer:
-        settings, groups = self.recipe.train, {}  # type: ignore[var-annotated]
-        for name, parameter in self.model.named_parameters():
-            if parameter.requires_grad:
-                in_language = self.base.family.language in name
-                rate = settings.learning_rate if in_language else settings.vision_learning_rate
-                groups.setdefault(rate or settings.learning_rate, []).append(parameter)
-        self.optimizer = torch.optim.AdamW(
-            [{"params": parameters, "lr": rate} for rate, parameters in groups.items()],
-            betas=(0.9, settings.beta2),
-            weight_decay=settings.weight_decay,
-            fused=True,
-        )
+        self.optimizer = make_optimizer(self.model, self.base.family, self.recipe.train)
         return self.optimizer
 
     def get_train_dataloader(self) -> DataLoader[Batch]:
@@ -154,19 +145,25 @@ class PackTrainer(Trainer):
 
     @contextmanager
     def saved(self, name: str) -> Iterator[Path]:
-        """A sealed folder with the adapter, and with whatever else the block writes."""
+        """A sealed folder with the adapter or whole model, and with whatever else the block writes."""
         trained = {name: parameter for name, parameter in self.model.named_parameters() if parameter.requires_grad}
         weights = zero.full_weights(trained) if self.is_deepspeed_enabled else trained
         if not all(weight.isfinite().all() for weight in weights.values()):
             raise UserError(f"the weights are not finite at step {self.state.global_step}: lower train.learning_rate")
         with self.folder.sealed(name) as stage:
             with self.ranks.together():
-                if self.folder.keeper:
+                if self.folder.keeper and self.recipe.trains_whole:
+                    save_whole(self.base, weights, stage)
+                elif self.folder.keeper:
                     save_adapter(self.model, weights, self.base.name, self.base.revision, stage)
             yield stage
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
-        set_peft_model_state_dict(self.model, read_adapter(Path(resume_from_checkpoint).parent))
+        checkpoint = Path(resume_from_checkpoint).parent
+        if self.recipe.trains_whole:
+            restore_whole(self.model, checkpoint)
+        else:
+            set_peft_model_state_dict(self.model, read_adapter(checkpoint))
 
     def _load_rng_state(self, checkpoint: str) -> None:
         """There is none: see `compute_loss`."""

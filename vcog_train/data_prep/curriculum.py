@@ -1,0 +1,76 @@
+"""Generated puzzles from easy to hard. Each is drawn when it is needed, and nothing is kept."""
+
+from dataclasses import dataclass
+from itertools import chain
+
+from vcog_train.config import Data, Generator
+from vcog_train.data_prep.prepared import Prepared
+from vcog_train.errors import UserError
+from vcog_train.puzzles.names import mars_rules
+from vcog_train.puzzles.puzzle import Puzzle
+
+_ATTEMPTS = 1000  # draws of the generator that are set aside for each sample
+
+
+@dataclass(frozen=True)
+class Curriculum:
+    stages: tuple[Generator, ...]  # each adds a level to the one before
+    ramp: float
+    avoided: frozenset[str]  # templates, as the generator names them
+
+    @classmethod
+    def of(cls, data: Data, prepared: Prepared) -> "Curriculum":
+        from vcog_train.symbolic.generate import levels
+
+        reached = levels(data.generator)
+        stages = (data.generator.model_copy(update={"levels": (*reached[: n + 1],)}) for n in range(len(reached)))
+        held_out = chain.from_iterable(map(prepared.stream, ("validation", "test", "ood")))
+        avoided = {_rules(puzzle) for puzzle in held_out if _is_held_out(puzzle, data)}
+        avoided |= set(mars_rules().values()) if data.curriculum.avoid == "mars" else set()
+        return cls(tuple(stages), data.curriculum.ramp, frozenset(avoided))
+
+    @property
+    def mars_templates(self) -> list[str]:
+        """Those whose layout and rules may be drawn, which scores must not count as unseen."""
+        return [template for template, rules in mars_rules().items() if rules not in self.avoided]
+
+    def puzzle(self, number: int, progress: float) -> Puzzle:
+        """`progress` is the share of the run that is done. All levels are in once it reaches `ramp`."""
+        from vcog_train.symbolic.generate import generate
+
+        last = len(self.stages) - 1
+        stage = self.stages[int(progress / self.ramp * last) if progress < self.ramp else last]
+        for index in range(number * _ATTEMPTS, (number + 1) * _ATTEMPTS):
+            if (puzzle := generate(stage, "train", index)).template not in self.avoided:
+                return puzzle
+        raise UserError(
+            f"every template of levels {list(stage.levels)} that data.generator allows is held out: "
+            "allow more layouts or attributes, or set data.curriculum.ramp=0"
+        )
+
+
+def check_curriculum(data: Data) -> None:
+    if not data.curriculum.enabled:
+        return
+    from vcog_train.symbolic.generate import split_sizes
+
+    split_sizes(data.generator)
+    if data.thinks and data.reasoning != "solver":
+        raise UserError(
+            f"a curriculum's puzzles come with the solver's reasoning, so data.reasoning={data.reasoning} cannot be "
+            "used with it: choose solver or none"
+        )
+
+
+def _is_held_out(puzzle: Puzzle, data: Data) -> bool:
+    return puzzle.benchmark != "generated" or data.generator.hold_out_templates
+
+
+def _rules(puzzle: Puzzle) -> str:
+    from vcog_train.symbolic.scenes import Symbols
+    from vcog_train.symbolic.templates import template_name
+
+    if puzzle.benchmark == "custom" and puzzle.scenes:
+        symbols = Symbols.from_json(puzzle.scenes)
+        return template_name(symbols.layout, symbols.rules)
+    return mars_rules().get(puzzle.template, puzzle.template)

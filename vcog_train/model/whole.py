@@ -1,0 +1,35 @@
+"""A model whose every weight is trained, saved as an ordinary `transformers` model."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save
+
+from vcog_train.files import write_bytes
+from vcog_train.model.inference import patch_embeddings
+from vcog_train.model.loading import Base
+
+WEIGHTS = "model.safetensors"
+
+
+def make_trainable(model: Any) -> Any:
+    for layer, forward in patch_embeddings(list(model.modules())).items():
+        layer.forward = forward
+    return model.requires_grad_(True)
+
+
+def save_whole(base: Base, weights: Mapping[str, torch.Tensor], folder: Path) -> None:
+    """`weights` holds the parameters by name, gathered if they were sharded."""
+    base.config.save_pretrained(folder)
+    base.processor.save_pretrained(folder)
+    tensors = {name: weight.detach().cpu().contiguous() for name, weight in weights.items()}
+    write_bytes(folder / WEIGHTS, save(tensors, {"format": "pt"}))
+
+
+@torch.no_grad()
+def restore_whole(model: Any, folder: Path) -> None:
+    tensors = load_file(folder / WEIGHTS)
+    for name, parameter in model.named_parameters():
+        parameter.copy_(tensors[name])
