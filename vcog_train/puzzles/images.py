@@ -39,11 +39,16 @@ def load_image(source: Path | bytes, name: str = "") -> Image.Image:
         raise UserError(f"{name} is corrupt or cannot be read: {error}") from None
     if image.mode.startswith("I;16"):  # Pillow's own conversion clips 16-bit grey to white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    image = image.convert("RGB")
+    image = on_white(image)
     image.info = {}
     return image
+
+
+def on_white(image: Image.Image) -> Image.Image:
+    """As RGB, with white behind whatever is transparent."""
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
 
 
 def png_bytes(image: Image.Image) -> bytes:

@@ -7,6 +7,7 @@ from itertools import chain
 
 from PIL import Image
 
+from vcog_train.puzzles.images import on_white
 from vcog_train.symbolic.cells import Unreadable
 from vcog_train.symbolic.infer import infer_rules
 from vcog_train.symbolic.matching import Bank
@@ -33,10 +34,7 @@ class _Pixels:
 
     @classmethod
     def of(cls, image: Image.Image) -> "_Pixels":
-        if image.has_transparency_data:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        if image.mode != "RGB":
-            image = image.convert("RGB")
+        image = on_white(image)
         return cls((image.size, image.tobytes()), image)
 
 
