@@ -6,13 +6,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from vcog_train.cli.arguments import Arguments
-from vcog_train.config import NANO, Recipe, load_recipe
+from vcog_train.config import NANO, Generator, Recipe, load_recipe
 from vcog_train.data_prep.curriculum import Curriculum, check_curriculum
 from vcog_train.data_prep.prepare import check_settings, describe, prepare_cached
 from vcog_train.data_prep.prepared import Prepared
 from vcog_train.data_prep.selection import Selection, select
+from vcog_train.data_prep.splits import TESTED
 from vcog_train.errors import UserError
-from vcog_train.model.runs import INITIAL, RUN_RECORD, locate, result
+from vcog_train.files import read_json
+from vcog_train.model.runs import INITIAL, result
+from vcog_train.train.lineage import Parent
 
 log = logging.getLogger(__name__)
 
@@ -31,13 +34,15 @@ def run(arguments: Arguments) -> None:
 
 def train(recipe: Recipe, output: Path) -> None:
     """Cheap checks come first, so that a mistake is reported before torch is even imported."""
+    parent = None
+    if recipe.train.method == "grpo":
+        _check_grpo(recipe)
+        parent = Parent.find(recipe)
+        recipe = parent.with_data(recipe)
     check_settings(recipe.data)
     check_curriculum(recipe.data)
-    if recipe.base:
-        raise UserError("base= is for evaluating an adapter. The model to train is model=")
     selection = select(recipe.data)
     _check_trainable(selection)
-    recipe = recipe.model_copy(update={"data": selection.data, "output": str(output)})
 
     from vcog_train.model.ranks import start_ranks
     from vcog_train.train.folder import RunFolder, binding_settings
@@ -45,16 +50,20 @@ def train(recipe: Recipe, output: Path) -> None:
     from vcog_train.train.sft import TrainingData, fine_tune, open_base
 
     ranks = start_ranks()
+    with ranks.together():
+        parent = parent or Parent.find(recipe)
+    recipe = parent.with_model(recipe).model_copy(update={"data": selection.data, "output": str(output)})
     ranks.require_same(binding_settings(recipe) | {"the puzzles of data.source": selection.fingerprint})
     with RunFolder.hold(output, ranks) as folder, TemporaryDirectory() as scratch:
         earlier = folder.earlier(recipe, selection.fingerprint)
-        name = recipe.model
+        name, revision = parent.located.base, parent.located.revision
         if name == NANO:
             name = str(folder.path / INITIAL if earlier else save_nano(recipe.nano, recipe.seed, Path(scratch)))
-        elif (Path(name) / RUN_RECORD).is_file() and not (located := locate(name)).adapter:
-            name = located.base
-        same_name = earlier and earlier["recipe"]["model"] == recipe.model
-        base = open_base(recipe, name, ranks, earlier["base"]["revision"] if earlier and same_name else None)
+        if earlier:
+            with ranks.together():
+                folder.refuse_changes(parent.changes(earlier))
+            revision = earlier["base"]["revision"] if earlier["base"]["name"] == name else revision
+        base = open_base(recipe, name, ranks, revision)
         if earlier and all(ranks.gather(folder.is_finished)):
             if earlier["base"]["fingerprint"] != base.fingerprint:
                 folder.refuse_changes([f"the weights of model={recipe.model} are not those that it was trained from"])
@@ -67,13 +76,43 @@ def train(recipe: Recipe, output: Path) -> None:
         log.info("%s", describe(prepared))
         facts = {key: prepared.manifest[key] for key in ("source", "counts", "benchmarks")}
         facts["fingerprint"] = selection.fingerprint
-        data = TrainingData(prepared.puzzles("train"), prepared.puzzles("validation"), prepared.folder, facts)
+        facts["resembles_raven"] = any(generator.resembles_raven for generator in _generators(selection))
+        held_out = [name for split in TESTED for name in prepared.manifest["templates"].get(split, ())]
+        data = TrainingData(prepared.puzzles("train"), prepared.puzzles("validation"), prepared.folder, facts, held_out)
         if recipe.data.curriculum.enabled:
             curriculum = Curriculum.of(recipe.data, prepared)
             data = replace(data, curriculum=curriculum.puzzle, curriculum_templates=curriculum.mars_templates)
-        record = fine_tune(recipe, base, data, folder, earlier)
-    loss = "" if record["validation_loss"] is None else f", validation loss {record['validation_loss']:.4f}"
-    log.info("Finished: %.2f puzzles a second%s. Weights: %s", record["puzzles_per_second"], loss, result(output))
+        record = fine_tune(recipe, base, parent, data, folder, earlier)
+    found = {name: record.get(f"validation_{name}") for name in ("loss", "reward", "accuracy")}
+    scores = "".join(f", validation {name} {value:.4f}" for name, value in found.items() if value is not None)
+    log.info("Finished: %.2f puzzles a second%s. Weights: %s", record["puzzles_per_second"], scores, result(output))
+
+
+def _check_grpo(recipe: Recipe) -> None:
+    if recipe.trains_whole:
+        raise UserError(
+            "GRPO trains a LoRA adapter on a model that knows the format, so not with model=nano or train.whole=true: "
+            "train with `vcog train recipe=nano` or `recipe=vcog` first, and give that run as model="
+        )
+    if "model" not in recipe.model_fields_set:
+        raise UserError("GRPO starts from a model that knows the format: give a run of `vcog train` as model=")
+    if recipe.lora.dropout:
+        raise UserError("with lora.dropout, GRPO would train another model than the one that wrote the replies")
+    if not (recipe.grpo.answer_weight or recipe.grpo.format_weight or recipe.grpo.claims_weight):
+        raise UserError("grpo.answer_weight, grpo.format_weight and grpo.claims_weight are all 0: nothing is rewarded")
+
+
+def _generators(selection: Selection) -> list[Generator]:
+    """The settings of every generator whose puzzles the run trains on."""
+    data = selection.data
+    stored = [selection.origin.manifest["settings"].get("generator")] if selection.origin else []
+    if data.source != "generated":
+        paths = (puzzle.matrix.path for puzzle in selection.splits["train"] if puzzle.benchmark == "generated")
+        # FOLDER/train/0/question/image/question.png
+        manifests = {parent / "generated.json" for path in paths if path for parent in path.resolve().parents[4:5]}
+        stored += [read_json(path)["settings"] for path in manifests if path.is_file()]
+    drawn = [data.generator] * (data.source == "generated" or data.curriculum.enabled)
+    return [*drawn, *map(Generator.model_validate, filter(None, stored))]
 
 
 def _check_trainable(selection: Selection) -> None:

@@ -74,15 +74,24 @@ def read_adapter(folder: Path) -> dict[str, torch.Tensor]:
 
 
 def load_adapter(model: Any, folder: Path) -> Any:
-    """Every tensor must fill a place and every place be filled. PEFT alone would warn and give the base model."""
     tensors = read_adapter(folder)
-    misfit = f"the adapter in {folder} does not fit this {model.config.model_type} model"
     try:
         config = LoraConfig.from_pretrained(str(folder))
         config.inference_mode = True
         tuned = PeftModel(model, config)
     except (ValueError, TypeError) as error:
-        raise UserError(f"{misfit}: {first_line(error)}") from None
+        raise UserError(f"{_misfit(model, folder)}: {first_line(error)}") from None
+    return _filled(tuned, tensors, folder).eval()
+
+
+def continue_adapter(tuned: Any, folder: Path) -> None:
+    """Gives the LoRA layers from `add_lora` the weights of an adapter of their shape."""
+    _filled(tuned, read_adapter(folder), folder)
+
+
+def _filled(tuned: Any, tensors: dict[str, torch.Tensor], folder: Path) -> Any:
+    """Every tensor must fill a place and every place be filled. PEFT alone would warn and give the base model."""
+    misfit = _misfit(tuned, folder)
     places = get_peft_model_state_dict(tuned, save_embedding_layers=False)
     for key in sorted(places.keys() | tensors.keys()):
         if key not in tensors or key not in places or tensors[key].shape != places[key].shape:
@@ -90,4 +99,8 @@ def load_adapter(model: Any, folder: Path) -> Any:
             shapes = (list(side[key].shape) if key in side else "absent" for side in (tensors, places))
             raise UserError("{}: {} is {} in the adapter and {} in the model".format(misfit, key, *shapes))
     set_peft_model_state_dict(tuned, tensors)
-    return tuned.eval()
+    return tuned
+
+
+def _misfit(model: Any, folder: Path) -> str:
+    return f"the adapter in {folder} does not fit this {model.config.model_type} model"

@@ -3,26 +3,33 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any
+from typing import Any, Generic, Protocol, TypeVar
 
 import torch
 
 from vcog_train.chat import Reply, has_ended
 from vcog_train.errors import UserError
 from vcog_train.model.attention import KeyValues, attention_arguments
-from vcog_train.model.features import FeatureCache
 from vcog_train.model.inference import for_inference
 from vcog_train.model.packs import Pack, pack
 from vcog_train.model.tokens import Tokenizer, Tokens
+from vcog_train.puzzles.images import Picture
 
 _ROOM = 32
 
 
+class Features(Protocol):
+    def read(self, pictures: Sequence[Picture]) -> torch.Tensor: ...
+
+
+Source = TypeVar("Source", bound=Features)
+
+
 @dataclass(frozen=True)
-class Decoder:
+class Decoder(Generic[Source]):
     model: Any
     tokenizer: Tokenizer
-    features: FeatureCache
+    features: Source
     pack_tokens: int
 
     @torch.inference_mode()

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from vcog_train.chat import Prompt, Sample
+from vcog_train.model.decoding import Features
 from vcog_train.model.features import FeatureCache
 from vcog_train.model.packs import Pack, pack
 from vcog_train.model.ranks import Ranks
@@ -52,16 +53,21 @@ class Batches(torch.utils.data.Dataset[Batch]):
         samples = self._tokens(step)
         hand = deal(deal(samples, self._ranks.size)[self._ranks.rank], self.per_update)[turn]
         weight = 1 / sum(len(sample.target) for sample in samples) if hand else 0.0
-        family = self.tokenizer.family
-        packed = pack(hand or samples[:1], family)
+        packed = pack(hand or samples[:1], self.tokenizer.family)
         number = index * self._ranks.size + self._ranks.rank
-        if self._cache:
-            return Batch(packed, self._cache.read(packed.pictures), {}, weight, number)
-        pixels = family.pixel_inputs(self.tokenizer.processor, [picture.load() for picture in packed.pictures])
-        return Batch(packed, None, pixels, weight, number)
+        return Batch(packed, *images_for(packed, self.tokenizer, self._cache), weight, number)
 
     def _tokenise(self, step: int) -> list[Tokens]:
         return [tokenise(sample, self._prompt, self.tokenizer) for sample in self._updates(step)]
+
+
+def images_for(
+    packed: Pack, tokenizer: Tokenizer, features: Features | None
+) -> tuple[torch.Tensor | None, dict[str, torch.Tensor]]:
+    """A batch's `features` and `pixels`."""
+    if features:
+        return features.read(packed.pictures), {}
+    return None, tokenizer.family.pixel_inputs(tokenizer.processor, [picture.load() for picture in packed.pictures])
 
 
 def target_logits(model: Any, batch: Batch, tokenizer: Tokenizer, device: torch.device) -> torch.Tensor:

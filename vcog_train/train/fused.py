@@ -1,5 +1,7 @@
 """LoRA and the loss with fewer passes over memory. The parameters stay PEFT's own, so adapters are ordinary ones."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -14,6 +16,21 @@ def fuse_lora(model: Any) -> None:
     for layer in model.modules():
         if type(layer) is LoraLinear and isinstance(layer.lora_dropout["default"], torch.nn.Identity):
             layer.forward = partial(_lora_forward, layer)
+
+
+@contextmanager
+def unfused(model: Any) -> Iterator[None]:
+    """Makes way for `for_inference`, which prepares LoRA's weights once and not at every token."""
+    fused = {layer: vars(layer).pop("forward") for layer in model.modules() if _is_fused(layer)}
+    try:
+        yield
+    finally:
+        for layer, forward in fused.items():
+            layer.forward = forward
+
+
+def _is_fused(layer: Any) -> bool:
+    return type(layer) is LoraLinear and "forward" in vars(layer)
 
 
 def _lora_forward(layer: Any, states: torch.Tensor) -> torch.Tensor:

@@ -25,6 +25,10 @@ from vcog_train.train.stream import Stream
 
 LOG = "log.jsonl"
 _STEPS_BETWEEN_RELEASES = 50
+_SHOWN = {
+    "sft": ("loss", "validation_loss"),
+    "grpo": ("answer_reward", "format_reward", "claims_reward", "reply_tokens", "no_signal", "validation_accuracy"),
+}
 _PRIVATE = {"output": True, "base": True, "api": True, "data": {"teacher": {"base_url"}}}
 
 
@@ -55,6 +59,7 @@ class Monitor(TrainerCallback):
     def __init__(self, folder: RunFolder, recipe: Recipe, stream: Stream, started: str) -> None:
         self.folder, self.recipe, self.stream, self.started = folder, recipe, stream, started
         self.stop_signal = 0
+        self.head_start = 0.0  # seconds of the first update's work that were done before training began
         self._signal = 0
         self._shown: dict[str, str] = {}
         self._wandb: Any = None
@@ -99,7 +104,7 @@ class Monitor(TrainerCallback):
                 settings=wandb.Settings(x_disable_meta=True, console="off", disable_git=True),
             )
         self._bar = tqdm(total=state.max_steps, initial=state.global_step, desc="Training", disable=not main)
-        self._since = time.perf_counter()
+        self._since = time.perf_counter() - self.head_start
 
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if self.folder.ranks.device.type == "cpu" and state.global_step % _STEPS_BETWEEN_RELEASES == 0:
@@ -134,7 +139,7 @@ class Monitor(TrainerCallback):
         # A checkpoint holds only the totals, so that neither it nor memory grows with the length of the run.
         totals = state.log_history[-1] if state.log_history else {"seconds": 0}
         state.log_history = [totals | entry | {"seconds": totals["seconds"] + entry.get("seconds", 0)}]
-        self._shown |= {name: f"{values[name]:.4f}" for name in ("loss", "validation_loss") if name in values}
+        self._shown |= {name: f"{values[name]:.4g}" for name in _SHOWN[self.recipe.train.method] if name in values}
         self._bar.set_postfix(self._shown, refresh=False)
         self._bar.update(step - self._bar.n)
         if self.folder.keeper:

@@ -13,7 +13,7 @@ from vcog_train.model.memory import Costs, Memory
 from vcog_train.model.ranks import Ranks
 
 # Enough tokens for large matrix products. Neither figure is tuned.
-_PACK_TOKENS = {"cpu": 2048, "cuda": 8192}
+PACK_TOKENS = {"cpu": 2048, "cuda": 8192}
 _ZERO3_GATHERED = 10**9  # DeepSpeed's limit on the parameters that it holds whole at a time
 
 
@@ -30,6 +30,8 @@ class Lengths:
 class Plan:
     packs_per_update: int  # on each rank
     checkpointing: bool
+    pack_tokens: int = 0  # GRPO fills its packs up to this, counting each reply with its prompt
+    decoded_rows: int = 0  # GRPO's replies at a time
 
 
 def plan(recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks, lengths: Lengths, memory: Memory) -> Plan:
@@ -44,16 +46,26 @@ def plan(recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks, lengths: 
         checkpointing = sample_bytes(False) > memory.spare(held)
     remedies = ["a smaller model", "a smaller image_size"]
     remedies += ["train.quantize=4bit"] * (settings.quantize == "none" and ranks.zero_stage != 3)
-    remedies += ["ZeRO-3"] * (ranks.size > 1 and ranks.zero_stage != 3 and settings.quantize == "none" and on_gpu)
+    can_shard = ranks.size > 1 and settings.quantize == "none" and on_gpu and settings.method == "sft"
+    remedies += ["ZeRO-3"] * (can_shard and ranks.zero_stage != 3)
     remedies += ["train.precision=bf16"] * (dtype == torch.float32)
     remedies += ["train.activation_checkpointing=true"] * (not checkpointing)
-    needed = max(weights + tower, held + sample_bytes(checkpointing))
+    group = recipe.grpo.group_size * (settings.method == "grpo")
+    remedies += ["a smaller grpo.group_size or grpo.max_new_tokens"] * bool(group)
+    row_bytes = _decoding_bytes(base, dtype, lengths)
+    needed = max(weights + tower, held + sample_bytes(checkpointing), held + group * row_bytes)
     memory.require(needed, f"Training {base.name}", f"Use a larger machine, or {' or '.join(remedies)}")
 
     fitting = memory.spare(held) // sample_bytes(checkpointing)
-    usual = min(fitting, _PACK_TOKENS[ranks.device.type] // lengths.tokens)
+    per_rank = math.ceil(settings.batch_size / ranks.size)
+    if group:  # replies are written first and trained on afterwards, so each of the two has all of the memory
+        wanted = max(PACK_TOKENS[ranks.device.type], group * lengths.tokens)
+        tokens = settings.pack_tokens or int(min(fitting * lengths.tokens, wanted))
+        rows = max(group, min(per_rank * group, int(memory.spare(held) // row_bytes)))
+        return Plan(per_rank * group, checkpointing, tokens, rows)
+    usual = min(fitting, PACK_TOKENS[ranks.device.type] // lengths.tokens)
     per_pack = max(1, settings.pack_tokens // lengths.tokens if settings.pack_tokens else usual)
-    return Plan(math.ceil(math.ceil(settings.batch_size / ranks.size) / per_pack), checkpointing)
+    return Plan(math.ceil(per_rank / per_pack), checkpointing)
 
 
 def activation_bytes(
@@ -68,6 +80,12 @@ def activation_bytes(
     return lengths.tokens * per_token + lengths.targets * costs.logits + seeing
 
 
+def _decoding_bytes(base: Base, dtype: torch.dtype, lengths: Lengths) -> float:
+    """For one reply: its keys and values, room to copy some of them, and four rows of logits in fp32."""
+    text = base.config.get_text_config()
+    return 1.5 * lengths.tokens * Costs(text, dtype.itemsize).decoding + 16 * text.vocab_size
+
+
 def _weight_bytes(recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks) -> tuple[float, float]:
     """On each rank: the language model with LoRA and its optimiser, and the vision tower."""
     model, family = base.outline, base.family
@@ -79,7 +97,8 @@ def _weight_bytes(recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks) 
     rest = sum(p.numel() for p in model.parameters()) - tower - projections
     frozen = rest * dtype.itemsize + projections * (0.52 if recipe.train.quantize == "4bit" else dtype.itemsize)
     targets = map(model.get_submodule, lora_modules(family, model, recipe.lora.targets))
-    lora = 16 * sum(recipe.lora.rank * (layer.in_features + layer.out_features) for layer in targets)
+    copies = 4 + (recipe.train.method == "grpo" and recipe.grpo.beta > 0)  # the starting adapter is kept too
+    lora = 4 * copies * sum(recipe.lora.rank * (layer.in_features + layer.out_features) for layer in targets)
     weights = frozen + lora
     if ranks.zero_stage == 3:
         weights = min(weights, weights / ranks.size + _ZERO3_GATHERED * dtype.itemsize)

@@ -1,8 +1,9 @@
-"""Supervised fine-tuning, from checked samples to a finished run."""
+"""Fine-tuning, supervised or by GRPO, from checked samples to a finished run."""
 
 import importlib.metadata
 import logging
 import math
+import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
@@ -13,14 +14,15 @@ from typing import Any
 
 import torch
 
-from vcog_train.chat import DIRECT, THINK, Prompt, Sample
+from vcog_train.chat import Prompt, Sample
 from vcog_train.config import NANO, Recipe
 from vcog_train.errors import Stopped, UserError
-from vcog_train.model.adapters import add_lora
+from vcog_train.model.adapters import add_lora, continue_adapter
 from vcog_train.model.allocator import release_freed_memory
 from vcog_train.model.features import FeatureCache
 from vcog_train.model.loading import Base, choose_dtype
 from vcog_train.model.memory import Memory
+from vcog_train.model.provenance import published_base
 from vcog_train.model.ranks import Ranks
 from vcog_train.model.runs import ADAPTER, FORMAT, INITIAL, RESUME, WHOLE
 from vcog_train.model.tokens import Tokenizer
@@ -30,8 +32,12 @@ from vcog_train.train import zero
 from vcog_train.train.batches import Batches
 from vcog_train.train.folder import RunFolder
 from vcog_train.train.fused import fuse_lora
+from vcog_train.train.grpo import GroupTrainer
+from vcog_train.train.lineage import Parent
 from vcog_train.train.monitor import Monitor, require_wandb
 from vcog_train.train.plan import Lengths, Plan, plan
+from vcog_train.train.policy import Policy
+from vcog_train.train.rollouts import Rollouts
 from vcog_train.train.stream import Stream
 from vcog_train.train.survey import Survey, survey
 from vcog_train.train.trainer import PackTrainer
@@ -47,6 +53,7 @@ class TrainingData:
     validation: Sequence[Puzzle]
     folder: Path  # the prepared folder, of which the run keeps a copy
     facts: dict[str, Any]  # for the run's record
+    held_out: Sequence[str]  # the templates of its test splits
     curriculum: Callable[[int, float], Puzzle] | None = None
     curriculum_templates: Sequence[str] = ()  # real templates whose layout and rules it may draw
 
@@ -61,6 +68,8 @@ def open_base(recipe: Recipe, name: str, ranks: Ranks, revision: str | None = No
         raise UserError(
             "train.optimizer=muon needs whole matrices, which ZeRO splits: use DDP or train.optimizer=adamw"
         )
+    if recipe.train.method == "grpo" and ranks.zero_stage == 3:
+        raise UserError("GRPO needs the whole model on each rank to write replies: use ZeRO-2 or DDP, not ZeRO-3")
     with ranks.together():
         if recipe.train.wandb and ranks.is_main:
             require_wandb()
@@ -73,43 +82,66 @@ def open_base(recipe: Recipe, name: str, ranks: Ranks, revision: str | None = No
 
 
 def fine_tune(
-    recipe: Recipe, base: Base, data: TrainingData, folder: RunFolder, earlier: dict[str, Any] | None
+    recipe: Recipe, base: Base, parent: Parent, data: TrainingData, folder: RunFolder, earlier: dict[str, Any] | None
 ) -> dict[str, Any]:
     ranks, settings = folder.ranks, recipe.train
     dtype = choose_dtype(settings.precision, ranks.device)
-    prompt = Prompt(**earlier["prompt"]) if earlier else THINK if recipe.data.thinks else DIRECT
+    prompt = Prompt(**earlier["prompt"]) if earlier else parent.prompt(recipe)
     tokenizer = Tokenizer(base.processor, base.family)
     stream = Stream.of(recipe, data.train, data.curriculum)
     validation = [Sample.shuffled(puzzle, recipe.seed) for puzzle in data.validation]
-    surveyed = survey(stream, validation, prompt, tokenizer, settings.max_length)
+    surveyed = survey(stream, validation, prompt, tokenizer, recipe)
     fitted = _plan(recipe, base, ranks, surveyed.largest)
     with ranks.together():
         record = _record(recipe, base, data, prompt, dtype, ranks) | asdict(fitted)
-    record["templates"] = sorted({*surveyed.templates, *data.curriculum_templates})
+        record |= {"templates": [*surveyed.templates, *data.curriculum_templates], "held_out_templates": data.held_out}
+        record = parent.passed_on(record)
+        if parent.located.adapter and parent.located.record:
+            published_base(parent.located.record["base"], base, None)  # refuses other weights than the adapter's own
+    ranks.require_same({f"the adapter of model={recipe.model}": (record["parent"] or {}).get("adapter")})
     ranks.require_same({f"the weights of model={recipe.model}": base.fingerprint, "train.precision": record["dtype"]})
     record["started"] = ranks.gather(record["started"])[0]
     if earlier:
         folder.refuse_changes(_changes(earlier, record))
         record["started"] = earlier["started"]
 
-    model, cache = _load(recipe, base, dtype, ranks, surveyed, fitted)
+    model, cache = _load(recipe, base, parent.located.adapter, dtype, ranks, surveyed, fitted)
     log.info("%s", _summary(recipe, record, model, stream, surveyed))
     if settings.batch_size < ranks.size:
         log.warning("train.batch_size=%d leaves some of the %d ranks without work.", settings.batch_size, ranks.size)
     if ranks.zero_stage == 3:
         zero.shard(model, dtype, ranks.device)
+    monitor = Monitor(folder, recipe, stream, str(record["started"]))
+    batches: Batches | Rollouts
+    checks: Batches | Rollouts
+    if settings.method == "grpo":
+        policy = Policy(model, recipe, prompt, tokenizer, cache, fitted)
+        batches = Rollouts(stream.update, stream.steps, policy, ranks)
+        checks = Rollouts(*_in_updates(validation, settings.batch_size * recipe.grpo.group_size), policy, ranks)
+        if not earlier:
+            start = time.perf_counter()
+            batches.require_signal()
+            monitor.head_start = time.perf_counter() - start
+    else:
+        shared = (fitted.packs_per_update, prompt, tokenizer, cache, ranks)
+        batches = Batches(stream.update, stream.steps, *shared)
+        checks = Batches(*_in_updates(validation, settings.batch_size), *shared)
     if not earlier:
         folder.begin(record, {"data": data.folder} | ({INITIAL: base.folder} if recipe.model == NANO else {}))
-    checkpoint = folder.newest_checkpoint() if earlier else None
+    kind = GroupTrainer if settings.method == "grpo" else PackTrainer
+    return _train(kind(model, base, dtype, batches, checks, monitor), record, resuming=bool(earlier))
+
+
+def _in_updates(samples: Sequence[Sample], size: int) -> tuple[Callable[[int], Sequence[Sample]], int]:
+    return lambda step: samples[step * size :][:size], math.ceil(len(samples) / size)
+
+
+def _train(trainer: PackTrainer, record: dict[str, Any], resuming: bool) -> dict[str, Any]:
+    monitor, folder, ranks = trainer.monitor, trainer.folder, trainer.ranks
+    checkpoint = folder.newest_checkpoint() if resuming else None
     if checkpoint and ranks.zero_stage:
         with ranks.together():
             zero.require_own_shard(checkpoint / RESUME, ranks.rank)
-
-    size, shared = settings.batch_size, (fitted.packs_per_update, prompt, tokenizer, cache, ranks)
-    batches = Batches(stream.update, stream.steps, *shared)
-    checks = Batches(lambda step: validation[step * size :][:size], math.ceil(len(validation) / size), *shared)
-    monitor = Monitor(folder, recipe, stream, str(record["started"]))
-    trainer = PackTrainer(model, base, dtype, batches, checks, monitor)
     with monitor.watching(), zero.loading_safely() if trainer.is_deepspeed_enabled else nullcontext():
         try:
             trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint / RESUME))
@@ -118,9 +150,9 @@ def fine_tune(
         if monitor.stop_signal:
             step = trainer.state.global_step
             raise Stopped(f"Stopped and saved at step {step}. The same command resumes.", monitor.stop_signal)
-        record |= _outcome(trainer, stream)
+        record |= _outcome(trainer, monitor.stream)
         folder.write_record(record)
-        with trainer.saved(WHOLE if recipe.trains_whole else ADAPTER):  # this rename is what makes the run finished
+        with trainer.saved(WHOLE if trainer.recipe.trains_whole else ADAPTER):  # this rename finishes the run
             pass
     folder.prune(None)
     return record
@@ -130,11 +162,11 @@ def _plan(recipe: Recipe, base: Base, ranks: Ranks, lengths: Lengths) -> Plan:
     dtype = choose_dtype(recipe.train.precision, ranks.device)
     with ranks.together():
         own = plan(recipe, base, dtype, ranks, lengths, Memory.of(ranks.device, ranks.on_this_machine))
-    return max(ranks.gather(own), key=lambda each: (each.checkpointing, each.packs_per_update))
+    return max(ranks.gather(own), key=lambda each: (each.checkpointing, each.packs_per_update, -each.pack_tokens))
 
 
 def _load(
-    recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks, surveyed: Survey, fitted: Plan
+    recipe: Recipe, base: Base, adapter: Path | None, dtype: torch.dtype, ranks: Ranks, surveyed: Survey, fitted: Plan
 ) -> tuple[Any, FeatureCache | None]:
     device = torch.device("cpu") if ranks.zero_stage == 3 else ranks.device
     with ranks.together():  # one machine's download may take longer than the model's collectives would wait
@@ -154,6 +186,9 @@ def _load(
     if recipe.trains_whole:
         return make_trainable(model), None
     model = add_lora(model, base.family, recipe.lora)
+    if adapter:
+        with ranks.together():
+            continue_adapter(model, adapter)
     if ranks.zero_stage != 3:
         fuse_lora(model)
     return model, cache
@@ -203,6 +238,7 @@ def _outcome(trainer: PackTrainer, stream: Stream) -> dict[str, Any]:
         "puzzles_seen": stream.total,
         "puzzles_per_second": stream.total / totals["seconds"],
         "validation_loss": totals.get("validation_loss"),
+        **{name: totals[name] for name in ("validation_reward", "validation_accuracy") if name in totals},
         "wrapper": type(trainer.model_wrapped).__name__,
         "parameters_per_rank": trainer.ranks.gather(held),
         "optimised_per_rank": trainer.ranks.gather(moments),
@@ -215,12 +251,16 @@ def _summary(recipe: Recipe, record: dict[str, Any], model: Any, stream: Stream,
     lora = (
         f"LoRA: rank {recipe.lora.rank} on {len(trained) // 2} layers of {' and '.join(recipe.lora.targets)} ({kinds})"
     )
+    work = f"packs per rank: {record['packs_per_update']}"
+    if recipe.train.method == "grpo":
+        work = f"GRPO with {recipe.grpo.group_size} replies to each, written {record['decoded_rows']} at a time"
     return "\n".join(
         [
             f"Model: {record['base']['name']} ({model.config.model_type}, {record['dtype']}) on "
             f"{record['world_size']} x {record['device']} ({record['backend']})",
+            *([f"Starts from: {record['parent']['name']}"] if record["parent"] else []),
             f"{'Trained whole' if recipe.trains_whole else lora}: {sum(trained.values()):,} trainable parameters",
-            f"Updates: {stream.steps} of {stream.batch_size} puzzles; packs per rank: {record['packs_per_update']}; "
+            f"Updates: {stream.steps} of {stream.batch_size} puzzles; {work}; "
             f"feature cache {'on' if recipe.caches_features else 'off'}; "
             f"activation checkpointing {'on' if record['checkpointing'] else 'off'}",
             surveyed.report,

@@ -20,7 +20,7 @@ from vcog_train.model.ranks import STEP_TIMEOUT
 from vcog_train.model.runs import RESUME
 from vcog_train.model.whole import restore_whole, save_whole
 from vcog_train.train import zero
-from vcog_train.train.batches import Batch, Batches, summed_loss
+from vcog_train.train.batches import Batch, summed_loss
 from vcog_train.train.monitor import Monitor
 from vcog_train.train.optimizer import make_optimizer
 
@@ -32,7 +32,7 @@ class PackTrainer(Trainer):
     loss_is_scaled_for_ga = True  # each pack's loss is already divided by its update's target tokens
 
     def __init__(
-        self, model: Any, base: Base, dtype: torch.dtype, batches: Batches, validation: Batches, monitor: Monitor
+        self, model: Any, base: Base, dtype: torch.dtype, batches: Any, validation: Any, monitor: Monitor
     ) -> None:
         self.base, self.batches, self.validation, self.monitor = base, batches, validation, monitor
         self.recipe, self.folder, self.ranks = monitor.recipe, monitor.folder, monitor.folder.ranks
@@ -115,14 +115,17 @@ class PackTrainer(Trainer):
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         self.control.should_evaluate = False
         self.model_wrapped.eval()
+        if measures := self._validate():
+            self.monitor.record(self.state, measures)
+        return {}
+
+    def _validate(self) -> dict[str, float]:
         loss, tokens = 0.0, 0
         for batch in DataLoader(self.validation, batch_size=None):
             value = self._loss(self.model_wrapped, batch).item()  # a filler too, since ZeRO-3 ranks run in step
             loss, tokens = (loss + value, tokens + len(batch.pack.targets)) if batch.weight else (loss, tokens)
         losses, counts = zip(*self.ranks.gather((loss, tokens)), strict=True)
-        if sum(counts):
-            self.monitor.record(self.state, {"validation_loss": sum(losses) / sum(counts)})
-        return {}
+        return {"validation_loss": sum(losses) / sum(counts)} if sum(counts) else {}
 
     def _maybe_log_save_evaluate(self, *args: Any, **kwargs: Any) -> None:
         self.control.should_evaluate |= self.control.should_save and not self.monitor.stop_signal
