@@ -7,14 +7,14 @@ from string import ascii_lowercase
 from typing import Literal
 
 from vcog_train.symbolic import explain
-from vcog_train.symbolic.scenes import LAYOUTS, Scene, Symbols
-from vcog_train.symbolic.templates import Feature, slot_orders
+from vcog_train.symbolic.scenes import SLOTS, Feature, Scene, Symbols
+from vcog_train.symbolic.templates import slot_orders
 
 Kind = Literal["perception", "rule", "choice"]
 Words = tuple[str, ...]
 
 _SPELLINGS = {"color": "colour", "colors": "colours", "center": "centre", "gray": "grey"}
-_PLURALS = {f"{each}s": each for slots in LAYOUTS.values() for slot in slots for each in slot.attributes}
+_PLURALS = {f"{each}s": each for slots in SLOTS.values() for slot in slots for each in slot.attributes}
 _SENTENCE_END = re.compile(r"\.|(?<![:;,])\n|</?think>", re.IGNORECASE)
 
 
@@ -121,7 +121,7 @@ def _truths(
     layout, missing = symbols.layout, symbols.missing
     silent, idle = explain.unmentioned(symbols), explain.idle(symbols)
     # A description may leave out a size or a place that never changes, as a model that never saw one change does.
-    omissions = (frozenset[Feature](), silent, {feature for feature in idle if feature[1] not in ("colour", "shape")})
+    omissions = (frozenset[Feature](), silent, {each for each in idle if each[1] not in ("colour", "shade", "shape")})
 
     def descriptions(scene: Scene) -> set[Words]:
         return {_words(explain.phrase(scene, each, left)) for each in slot_orders(layout) for left in omissions}
@@ -137,7 +137,7 @@ def _truths(
     truths["missing cell"] = descriptions(missing)
     for letter, index in zip(ascii_lowercase.upper(), order, strict=False):
         option = symbols.options[index]
-        faults = {_words(name) for (slot, each), name in labels.items() if option[slot][each] != missing[slot][each]}
+        faults = {_words(labels[feature]) for feature in symbols.faults(option)}
         truths[f"option {letter}"] = descriptions(option)
         truths[f"verdict {letter}"] = faults or {("fits",)}
     return truths, tuple(topic for topic in truths if topic not in optional)

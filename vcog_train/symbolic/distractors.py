@@ -4,19 +4,40 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, combinations, product, zip_longest
 from math import prod
 from random import Random
+from typing import TypeVar
 
-from vcog_train.symbolic.templates import Feature
+from vcog_train.config import Generator
+from vcog_train.symbolic.scenes import Feature
 
-Choices = dict[Feature, list[str]]  # the values open to each feature, in random order; a matrix uses the first three
-Option = dict[Feature, str]
+Value = TypeVar("Value")
+Choices = dict[Feature, list[Value]]  # the values open to each feature, in random order; a cycle uses the first three
+Option = dict[Feature, Value]
 
 _CHANGES = {"md": 1, "pd": 2}  # in how many features a distractor should differ from the key
 
 
+def choose_style(rng: Random, settings: Generator) -> tuple[str, int]:
+    """One puzzle's kind of distractors and number of options."""
+    kind = rng.choice(("balanced", *_CHANGES)) if settings.distractors == "mixed" else settings.distractors
+    return kind, rng.choice((4, 8)) if settings.options == "mixed" else settings.options
+
+
+def most_options(settings: Generator) -> int:
+    return 8 if settings.options == "mixed" else settings.options
+
+
 def choose_options(
-    rng: Random, kind: str, choices: Choices, varying: Sequence[Feature], count: int
-) -> tuple[list[Option], int]:
-    """`count` different options in random order, and the key's index. The choices must allow that many."""
+    rng: Random,
+    kind: str,
+    choices: Choices[Value],
+    varying: Sequence[Feature],
+    count: int,
+    spares: Choices[Value] | None = None,
+) -> tuple[list[Option[Value]], int]:
+    """`count` different options in random order, and the key's index. The choices must allow that many.
+
+    `spares` are values that no matrix shows. They never go to a balanced option, since any of those may be the key.
+    """
     varying = rng.sample(varying, len(varying))
     constant = [feature for feature in choices if feature not in varying and len(choices[feature]) > 1]
     rng.shuffle(constant)
@@ -26,9 +47,10 @@ def choose_options(
         return _crossed(rng, choices, varying, constant, count), key
 
     target = {feature: values[0] for feature, values in choices.items()}
-    options: list[Option] = []
+    options: list[Option[Value]] = []
     for option in chain(
         _variations(rng, choices, varying, _CHANGES[kind], 3),
+        ({**target, feature: value} for feature in varying for value in (spares or {}).get(feature, ())),
         _variations(rng, choices, [*varying, *constant], _CHANGES[kind], count),
     ):
         if option not in options:
@@ -41,8 +63,8 @@ def choose_options(
 
 
 def _crossed(
-    rng: Random, choices: Choices, varying: list[Feature], constant: list[Feature], count: int
-) -> list[Option]:
+    rng: Random, choices: Choices[Value], varying: list[Feature], constant: list[Feature], count: int
+) -> list[Option[Value]]:
     """Combinations of a few values of a few features, so that no single rule is enough to find the key."""
     stages = [(varying, 2)]
     if 3 ** len(varying) >= count:  # a constant feature rules options out without any reasoning, so it comes last
@@ -57,14 +79,16 @@ def _crossed(
     return [dict(zip(choices, values, strict=True)) for values in rng.sample(crossed, count)]
 
 
-def _variations(rng: Random, choices: Choices, features: list[Feature], changes: int, width: int) -> Iterator[Option]:
+def _variations(
+    rng: Random, choices: Choices[Value], features: list[Feature], changes: int, width: int
+) -> Iterator[Option[Value]]:
     """The first values with some features changed: each set of features once, before any set comes again."""
     target = {feature: values[0] for feature, values in choices.items()}
     groups = [group for size in (1, 2, 3) for group in combinations(features, size)]
     rng.shuffle(groups)
     groups.sort(key=lambda group: abs(len(group) - changes))
 
-    def changed(group: tuple[Feature, ...]) -> Iterator[Option]:
+    def changed(group: tuple[Feature, ...]) -> Iterator[Option[Value]]:
         for values in product(*(choices[feature][1:width] for feature in group)):
             yield {**target, **dict(zip(group, values, strict=True))}
 

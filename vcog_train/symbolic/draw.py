@@ -9,7 +9,8 @@ from vcog_train.symbolic.geometry import CELL, Place, guides, in_pixels, outline
 from vcog_train.symbolic.glyphs import Kit, Mark, kit
 from vcog_train.symbolic.outlines import rasterise
 from vcog_train.symbolic.palettes import RGB
-from vcog_train.symbolic.scenes import Scene
+from vcog_train.symbolic.polygons import draw_groups
+from vcog_train.symbolic.scenes import CONFIGURATIONS, Scene
 
 
 @lru_cache(maxsize=4096)
@@ -40,8 +41,11 @@ def draw_cell(
     layout: str, scene: Scene, colours: Mapping[str, RGB], size: int = CELL, marks: Kit | None = None
 ) -> Image.Image:
     """One cell or option. Each shape must be in its slot's pool: that of `glyphs.kit`, unless `marks` is given."""
-    pools = _by_name(marks) if marks else _own_marks(layout)
     image = _background(layout, size).copy()
+    if layout in CONFIGURATIONS:
+        draw_groups(image, layout, scene, colours)
+        return image
+    pools = _by_name(marks) if marks else _own_marks(layout)
     for slot, element in reversed(list(enumerate(scene))):  # earlier slots lie on top
         if element["shape"] not in pools[slot]:
             raise ValueError(f"slot {slot} of {layout} cannot take the shape {element['shape']!r}")

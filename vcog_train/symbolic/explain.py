@@ -6,8 +6,8 @@ Every word follows from the picture and the words before it, so that a small mod
 from collections.abc import Collection, Sequence
 
 from vcog_train.puzzles.puzzle import Reasoning
-from vcog_train.symbolic.scenes import FIXED_VALUES, LAYOUTS, Element, Rule, Scene, Symbols
-from vcog_train.symbolic.templates import Feature, pattern, slot_orders
+from vcog_train.symbolic.scenes import FIXED_VALUES, SLOTS, Element, Feature, RowRule, Rule, Scene, Slot, Symbols, taken
+from vcog_train.symbolic.templates import pattern, slot_orders
 
 TASK = "Find the missing cell."
 RULE_WORDS = {
@@ -16,10 +16,27 @@ RULE_WORDS = {
     "columns": "Same down",
     "diagonals": "One of each",
     "antidiagonals": "One of each",
+    "up1": "Up 1",
+    "up2": "Up 2",
+    "down1": "Down 1",
+    "down2": "Down 2",
+    "forward1": "Forward 1",
+    "forward2": "Forward 2",
+    "back1": "Back 1",
+    "back2": "Back 2",
+    "sum": "Sum",
+    "difference": "Difference",
+    "union": "In either",
+    "intersection": "In both",
+    "xor": "In just one",
+    "minus": "In first only",
+    "none": "No rule",
 }
-_LOOKS = ("size", "colour", "shape")
-_PLACE = ("ray", "row", "column")
+_LOOKS = ("size", "colour", "shade", "shape")
+_PLACE = ("ray", "row", "column", "position")
 _SLOT_PLACES = {"upper": "above", "lower": "below", "top": "at the top", "left": "on the left", "right": "on the right"}
+_SLOT_PLACES |= {"outer": "outside", "inner": "inside"}
+_NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 
 
 def explain(symbols: Symbols) -> Reasoning:
@@ -28,26 +45,29 @@ def explain(symbols: Symbols) -> Reasoning:
     labels = {
         (slot, attribute): label(layout, place, attribute)
         for place, slot in enumerate(order)
-        for attribute in LAYOUTS[layout][slot].attributes
-        if (slot, attribute) not in silent
+        for attribute in SLOTS[layout][slot].attributes
+        if (slot, attribute) in rules and (slot, attribute) not in silent
     }
-    missing = symbols.missing
 
     def verdict(option: Scene) -> str:
-        faults = [name for (slot, each), name in labels.items() if option[slot][each] != missing[slot][each]]
+        wrong = symbols.faults(option)
+        faults = [name for feature, name in labels.items() if feature in wrong]
         return f"{phrase(option, order, silent)}; {f'wrong {faults[0]}' if faults else 'fits'}."
 
     lines = [
         f"{name.capitalize()}s: {seen(rules[feature])}. {inferred(rules[feature])}." for feature, name in labels.items()
     ]
-    opening = "\n".join([TASK, *lines, f"Need {phrase(missing, order, silent)}."])
+    opening = "\n".join([TASK, *lines, f"Need {phrase(symbols.missing, order, silent)}."])
     return Reasoning(opening, tuple(verdict(option) for option in symbols.options))
 
 
 def describe(layout: str, scene: Scene) -> str:
     """One sentence that says all that a cell shows."""
     parts = []
-    for slot, element in zip(LAYOUTS[layout], scene, strict=True):
+    for slot, element in zip(SLOTS[layout], scene, strict=True):
+        if "position" in element:
+            parts.append(_group(slot, element))
+            continue
         if "ray" in element:
             place = f"on the {element['ray']} ray"
         elif "row" in element:
@@ -55,8 +75,20 @@ def describe(layout: str, scene: Scene) -> str:
         else:
             place = "in the centre" if slot.name.endswith("centre") else _SLOT_PLACES.get(slot.name, "")
         parts.append(" ".join([*(element[each] for each in _LOOKS if each in element), place]).strip())
-    text = f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else parts[0]
+    text = _listed(parts)
     return f"{text[0].upper()}{text[1:]}."
+
+
+def _group(slot: Slot, element: Element) -> str:
+    rows, columns = (FIXED_VALUES[axis][:: 1 if slot.side == 3 else 2] for axis in ("row", "column"))
+    places = [f"{rows[row]} {columns[column]}" for row, column in taken(element["position"])]
+    looks = " ".join(element[each] for each in _LOOKS if each in element) + "s" * (len(places) > 1)
+    words = (_NUMBERS[len(places) - 1], looks, _SLOT_PLACES.get(slot.name), "at the", _listed(places))
+    return " ".join(filter(None, words))
+
+
+def _listed(parts: Sequence[str]) -> str:
+    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else parts[0]
 
 
 def reading_order(symbols: Symbols) -> tuple[int, ...]:
@@ -87,16 +119,16 @@ def unmentioned(symbols: Symbols) -> set[Feature]:
 
 def label(layout: str, place: int, attribute: str) -> str:
     """What the reasoning calls an attribute of the element that it lists in this place."""
-    slots = LAYOUTS[layout]
+    slots = SLOTS[layout]
     return f"{slots[place].name} {attribute}" if len(slots) > 1 else attribute
 
 
-def seen(rule: Rule) -> str:
+def seen(rule: Rule | RowRule) -> str:
     rows = ([rule.value(row, column) for column in range(3 if row < 2 else 2)] for row in range(3))
     return "; ".join(" ".join(map(_word, row)) for row in rows)
 
 
-def inferred(rule: Rule) -> str:
+def inferred(rule: Rule | RowRule) -> str:
     return f"{RULE_WORDS[pattern(rule)]}, so {_word(rule.value(2, 2))}"
 
 
@@ -108,6 +140,8 @@ def phrase(scene: Scene, order: Sequence[int], silent: Collection[Feature]) -> s
 
 def _element(element: Element) -> str:
     looks, place = ([_word(element[each]) for each in group if each in element] for group in (_LOOKS, _PLACE))
+    if "number" in element:  # its places follow no rule
+        return " ".join([element["number"], *looks])
     return " ".join([*looks, "at", *place] if place else looks)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from vcog_train.symbolic.glyphs import Mark
 from vcog_train.symbolic.outlines import Glyph, around, hollow, moved, rectangle
-from vcog_train.symbolic.scenes import FIXED_VALUES
+from vcog_train.symbolic.scenes import CONFIGURATIONS, FIXED_VALUES
 from vcog_train.symbolic.shapes import GLYPHS
 
 CELL = 128
@@ -62,6 +62,10 @@ def outline(mark: Mark, where: Place) -> Glyph:
 
 def guides(layout: str) -> tuple[tuple[Glyph, int], ...]:
     """The lines that show the places an element can take, each with its grey level."""
+    if layout in CONFIGURATIONS:  # without a border, the groups of neighbouring cells would run together
+        dividers = {"left_right": rectangle(0.5, 64), "up_down": rectangle(64, 0.5)}
+        border = (hollow(rectangle(64, 64), 63 / 64), 150)
+        return ((dividers[layout], 200), border) if layout in dividers else (border,)
     if layout == "clockwork3_single":
         return ((moved(around(rectangle(0.6, 27.5, y=27.5), 3), y=1), 225),)
     if layout.startswith("flower"):

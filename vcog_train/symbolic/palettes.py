@@ -7,6 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from vcog_train.symbolic.scenes import RANKS
+
 RGB = tuple[int, int, int]
 
 PALETTES: dict[str, dict[str, RGB]] = {
@@ -38,6 +40,12 @@ PALETTES: dict[str, dict[str, RGB]] = {
     "slate": {"grey": (125, 125, 125), "red": (215, 25, 30), "blue": (20, 60, 220), "orange": (250, 150, 10)},
 }
 
+GREYSCALE = "greyscale"  # in the place of a palette's name
+GREYS: dict[str, RGB] = {"black": (0, 0, 0), "dark grey": (65,) * 3, "grey": (125,) * 3, "light grey": (180,) * 3}
+_LUMA = (0.299, 0.587, 0.114)
+_SHADE_LUMAS = (255, 195, 135, 75, 0)
+_NEUTRAL = 12  # the most by which the channels of a grey differ
+
 # Shades that no palette has, so that every colour is near some name.
 _OTHER_SHADES: tuple[tuple[str, RGB], ...] = (
     ("black", (45, 45, 45)),
@@ -60,6 +68,22 @@ _SHADES = sorted({*_OTHER_SHADES, *(shade for palette in PALETTES.values() for s
 NAMES = tuple(dict.fromkeys(name for name, _ in _SHADES))
 
 
+def hues(palette: str) -> list[RGB]:
+    return [GREYS["grey"]] if palette == GREYSCALE else [rgb for rgb in PALETTES[palette].values() if len(set(rgb)) > 1]
+
+
+@cache
+def shades(hue: RGB) -> dict[str, RGB]:
+    """From white through the hue to black. Each shade is equally light in every hue."""
+    own = float(np.dot(hue, _LUMA))
+
+    def mixed(luma: int) -> RGB:
+        red, green, blue = (round(float(np.interp(luma, (0, own, 255), (0, channel, 255)))) for channel in hue)
+        return red, green, blue
+
+    return dict(zip(RANKS["shade"].values(), map(mixed, _SHADE_LUMAS), strict=True))
+
+
 def _lab(rgbs: ArrayLike) -> NDArray[np.float32]:
     scaled = np.clip(np.array([rgbs], dtype=np.float32) / 255, 0, 1)
     return np.asarray(cv2.cvtColor(scaled, cv2.COLOR_RGB2Lab)[0], dtype=np.float32)
@@ -69,7 +93,7 @@ def _lab(rgbs: ArrayLike) -> NDArray[np.float32]:
 def _washed_shades() -> NDArray[np.float32]:
     """Each shade as it is and as compression leaves thin strokes of it: as light, but greyer; (3, shades, 3)."""
     rgbs = np.array([rgb for _, rgb in _SHADES])
-    greys = (rgbs @ (0.299, 0.587, 0.114))[:, None]
+    greys = (rgbs @ _LUMA)[:, None]
     return np.stack([_lab(greys + kept * (rgbs - greys)) for kept in (1, 0.9, 0.8)])
 
 
@@ -79,10 +103,14 @@ def name_colours(rgbs: Sequence[Sequence[float]]) -> tuple[str, ...]:
         raise ValueError(f"{len(rgbs)} colours cannot have distinct names: there are {len(NAMES)}")
     if not len(rgbs):
         return ()
-    distances = np.linalg.norm(_lab(rgbs)[:, None, None] - _washed_shades(), axis=3).min(axis=1)  # (colours, shades)
+    if 2 < len(rgbs) <= len(GREYS) and np.ptp(rgbs, axis=1).max() <= _NEUTRAL:  # more than black and grey can name
+        known, labs = list(GREYS.items()), _lab(list(GREYS.values()))[None]
+    else:
+        known, labs = _SHADES, _washed_shades()
+    distances = np.linalg.norm(_lab(rgbs)[:, None, None] - labs, axis=3).min(axis=1)  # (colours, shades)
     names: dict[int, str] = {}
     for flat in np.argsort(distances, axis=None, kind="stable").tolist():
-        colour, shade = divmod(flat, len(_SHADES))
-        if colour not in names and _SHADES[shade][0] not in names.values():
-            names[colour] = _SHADES[shade][0]
+        colour, shade = divmod(flat, len(known))
+        if colour not in names and known[shade][0] not in names.values():
+            names[colour] = known[shade][0]
     return tuple(names[colour] for colour in range(len(rgbs)))

@@ -12,6 +12,13 @@ FIXED_VALUES = {
 }
 # A fourth value that no matrix shows. MaRs-IB gives it to a distractor where the matrix has too few to choose from.
 SPARE_VALUES = {"size": "tiny", "ray": "bottom"}
+# The ordered attributes of RAVEN-like layouts, by the ranks that progressions and arithmetic work on.
+RANKS = {
+    "size": dict(enumerate(("tiny", "small", "medium", "large", "huge"), 1)),
+    "shade": dict(enumerate(("white", "light", "midtone", "dark", "black"))),
+    "shape": dict(enumerate(("triangle", "square", "pentagon", "hexagon", "circle"), 3)),
+}
+ANY = "any"  # the missing cell's value for a feature that follows no rule
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,7 @@ class Slot:
 
     name: str
     attributes: tuple[str, ...]
+    side: int = 1  # of the grid of places that a group of polygons can fill
 
 
 _LOOKS = ("colour", "shape")
@@ -44,7 +52,24 @@ LAYOUTS: dict[str, tuple[Slot, ...]] = {
     "grid_triple": (Slot("first", _ON_GRID), Slot("second", _ON_GRID), Slot("third", _ON_GRID)),
 }
 
-Element = dict[str, str]  # attribute -> the name of its value, for each attribute of the element's slot
+_POLYGON = ("size", "shade", "shape")
+_GROUP = ("position", "number", *_POLYGON)
+
+# Layouts after RAVEN's seven configurations. An element is a group of equal polygons.
+CONFIGURATIONS: dict[str, tuple[Slot, ...]] = {
+    "centre": (Slot("only", _POLYGON),),
+    "left_right": (Slot("left", _POLYGON), Slot("right", _POLYGON)),
+    "up_down": (Slot("upper", _POLYGON), Slot("lower", _POLYGON)),
+    "out_in": (Slot("outer", ("shape",)), Slot("inner", _POLYGON)),
+    "four": (Slot("only", _GROUP, 2),),
+    "nine": (Slot("only", _GROUP, 3),),
+    "out_in_four": (Slot("outer", ("shape",)), Slot("inner", _GROUP, 2)),
+}
+SLOTS = LAYOUTS | CONFIGURATIONS
+
+Feature = tuple[int, str]  # a slot, and one of its attributes
+# Attribute -> the name of its value, for each attribute of the slot. `number` is there only if positions have no rule.
+Element = dict[str, str]
 Scene = tuple[Element, ...]  # one element per slot of the layout, in the layout's order
 
 
@@ -66,11 +91,39 @@ class Rule:
         return self.values[(self.column_step * column + self.row_step * row) % 3]
 
 
-def scene_at(layout: str, rules: tuple[Rule, ...], row: int, column: int) -> Scene:
+@dataclass(frozen=True)
+class RowRule:
+    """How one attribute of one group runs along the rows."""
+
+    slot: int
+    attribute: str
+    values: tuple[str, ...]  # all nine, row by row
+    pattern: str  # `constant`, one of those in `rows.py`, or `none`
+
+    @property
+    def varies(self) -> bool:
+        return self.pattern not in ("constant", "none")
+
+    def value(self, row: int, column: int) -> str:
+        return self.values[3 * row + column]
+
+
+def grid_name(places: int, side: int) -> str:
+    """A set of places, with a bit for each, row by row: `xo/ox` has the top left and the bottom right."""
+    return "/".join("".join("ox"[places >> (side * row + column) & 1] for column in range(side)) for row in range(side))
+
+
+def taken(position: str) -> list[tuple[int, int]]:
+    """The row and column of each place in a `grid_name`."""
+    lines = enumerate(position.split("/"))
+    return [(row, column) for row, line in lines for column, sign in enumerate(line) if sign == "x"]
+
+
+def scene_at(layout: str, rules: tuple[Rule | RowRule, ...], row: int, column: int) -> Scene:
     """The scene that the rules put in a cell. There is one rule for each attribute of each slot."""
     return tuple(
         {rule.attribute: rule.value(row, column) for rule in rules if rule.slot == slot}
-        for slot in range(len(LAYOUTS[layout]))
+        for slot in range(len(SLOTS[layout]))
     )
 
 
@@ -79,7 +132,7 @@ class Symbols:
     """A whole puzzle as symbols."""
 
     layout: str
-    rules: tuple[Rule, ...]
+    rules: tuple[Rule | RowRule, ...]
     options: tuple[Scene, ...]
 
     @property
@@ -93,13 +146,22 @@ class Symbols:
 
     @property
     def fitting(self) -> list[int]:
-        missing = self.missing
-        return [index for index, option in enumerate(self.options) if option == missing]
+        return [index for index, option in enumerate(self.options) if not self.faults(option)]
+
+    def faults(self, option: Scene) -> list[Feature]:
+        return [
+            (rule.slot, rule.attribute)
+            for rule in self.rules
+            if rule.value(2, 2) not in (ANY, option[rule.slot][rule.attribute])
+        ]
 
     def to_json(self) -> dict[str, Any]:
         return {**asdict(self), "cells": self.cells}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Symbols":
-        rules = tuple(Rule(**{**rule, "values": tuple(rule["values"])}) for rule in data["rules"])
+        rules = tuple(
+            (RowRule if "pattern" in rule else Rule)(**{**rule, "values": tuple(rule["values"])})
+            for rule in data["rules"]
+        )
         return cls(data["layout"], rules, tuple(tuple(option) for option in data["options"]))

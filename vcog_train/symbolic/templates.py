@@ -1,19 +1,20 @@
 """Templates: their names, their levels, and which split each template or matrix belongs to."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import permutations, product
 from random import Random
 
-from vcog_train.symbolic.scenes import LAYOUTS, Rule
-
-Feature = tuple[int, str]  # a slot, and one of its attributes
+from vcog_train.errors import UserError
+from vcog_train.symbolic import rows
+from vcog_train.symbolic.scenes import SLOTS, Feature, RowRule, Rule
 
 LEVELS = (1, 2, 3, 4, 5)
 MAX_VARYING = 6  # as in MaRs
 # MaRs' dimensionality less the number of features that vary. This gives the score of 79 of its 80 templates.
 _LEVEL_OFFSETS = {"single": -1, "triple": 1, "grid_double": 1, "grid_triple": 2}
+_LEVEL_OFFSETS["nine"] = 1  # not a MaRs layout: nine places are harder to take in than four
 
 # Along which lines a feature keeps its value, by (column step, row step). Doubling both steps only renames values.
 _PATTERNS = {
@@ -29,11 +30,16 @@ _PATTERNS = {
 }
 _STEPS = tuple(steps for steps in _PATTERNS if steps != (0, 0))
 _WEIGHTS = {steps: index // 2 for index, steps in enumerate(_STEPS)}  # 0 to 3, equal for equal patterns
+_ROW_WEIGHTS = {
+    name: weight
+    for family in (rows.CYCLES, rows.STEPS, rows.SHIFTS, rows.ARITHMETIC, rows.SETS)
+    for weight, name in enumerate(family)
+}
 _ORDINALS = ("first", "second", "third")
 
 
-def pattern(rule: Rule) -> str:
-    return _PATTERNS[rule.column_step % 3, rule.row_step % 3]
+def pattern(rule: Rule | RowRule) -> str:
+    return rule.pattern if isinstance(rule, RowRule) else _PATTERNS[rule.column_step % 3, rule.row_step % 3]
 
 
 def level(layout: str, varying: int) -> int:
@@ -41,20 +47,30 @@ def level(layout: str, varying: int) -> int:
     return min(max(varying + _LEVEL_OFFSETS.get(layout, 0), LEVELS[0]), LEVELS[-1])
 
 
+def counts_by_level(layout: str, movable: int, wanted: Collection[int]) -> dict[int, list[int]]:
+    """For each wanted level that so many features can reach, the numbers of them that give it."""
+    reached = {count: level(layout, count) for count in range(1, min(movable, MAX_VARYING) + 1)}
+    counts = {each: [n for n in reached if reached[n] == each] for each in reached.values() if each in wanted}
+    if not counts:
+        levels = sorted(set(reached.values()))
+        raise UserError(f"layout {layout} has only levels {levels} with these attributes, not {list(wanted)}")
+    return counts
+
+
 @cache
 def slot_orders(layout: str) -> tuple[tuple[int, ...], ...]:
     """Every order in which the elements can be listed, the layout's own first. Only numbered slots change places."""
-    roles = [[word for word in slot.name.split() if word not in _ORDINALS] for slot in LAYOUTS[layout]]
+    roles = [[word for word in slot.name.split() if word not in _ORDINALS] for slot in SLOTS[layout]]
     return tuple(order for order in permutations(range(len(roles))) if [roles[slot] for slot in order] == roles)
 
 
-def template_name(layout: str, rules: Iterable[Rule]) -> str:
+def template_name(layout: str, rules: Iterable[Rule | RowRule]) -> str:
     """For instance `double/upper-colour=rows,lower-shape=diagonals`, whatever the values and the slots' numbering."""
     return _name(layout, {(rule.slot, rule.attribute): pattern(rule) for rule in rules if rule.varies})
 
 
 def _name(layout: str, patterns: dict[Feature, str]) -> str:
-    slots = LAYOUTS[layout]
+    slots = SLOTS[layout]
     prefixes = [slot.name.replace(" ", "-") + "-" if len(slots) > 1 else "" for slot in slots]
     names = (
         ",".join(
@@ -66,6 +82,16 @@ def _name(layout: str, patterns: dict[Feature, str]) -> str:
         for order in slot_orders(layout)
     )
     return f"{layout}/{min(names)}"
+
+
+def split_of(layout: str, patterns: Mapping[Feature, str]) -> str:
+    """The split that owns a template of row rules, in the shares that `choose_rules` gives a template of cycles."""
+    offset = _hash(_name(layout, dict.fromkeys(patterns, "")))
+    return _owner((offset + sum(_ROW_WEIGHTS[each] for each in patterns.values())) % _parts(len(patterns)))
+
+
+def split_of_matrix(layout: str, rules: Iterable[RowRule]) -> str:
+    return _owner(_hash(repr((layout, [rule.values[:8] for rule in rules]))) % len(_STEPS))
 
 
 def choose_rules(
@@ -84,7 +110,7 @@ def choose_rules(
 
     if hold_out_templates:
         # The sum of weights ignores the numbering of slots, and two features reach each of its seven residues.
-        open_features, parts = varying[:2], 4 if len(varying) == 1 else 7
+        open_features, parts = varying[:2], _parts(len(varying))
         offset = _hash(_name(layout, dict.fromkeys(varying, ""))) + sum(_WEIGHTS[steps[each]] for each in varying[2:])
         shares = {
             choice: (offset + sum(_WEIGHTS[each] for each in choice)) % parts
@@ -97,11 +123,18 @@ def choose_rules(
         offset = _hash(repr((layout, [_table(rule) for rule in rest.values()])))
         shares = {(each,): (offset + index) % len(_STEPS) for index, each in enumerate(_STEPS)}
 
-    owners = {0: "test", 1: "validation"}
-    choice = rng.choice([choice for choice, share in shares.items() if owners.get(share, "train") == split])
+    choice = rng.choice([choice for choice, share in shares.items() if _owner(share) == split])
     for feature, chosen in zip(open_features, choice, strict=True):
         rules[feature] = _rule(feature, values[feature], chosen)
     return tuple(rules.values())
+
+
+def _parts(varying: int) -> int:
+    return 4 if varying == 1 else 7
+
+
+def _owner(share: int) -> str:
+    return {0: "test", 1: "validation"}.get(share, "train")
 
 
 def _rule(feature: Feature, values: Sequence[str], steps: tuple[int, int]) -> Rule:
