@@ -1,6 +1,6 @@
 """Measures the generator: speed to disk, peak memory, length of reasoning, and whether the options reveal the key.
 
-    python benchmarks/generator.py output=FILE.json tokenizer=QWEN_FOLDER_OR_ID [parts=[speed,memory,tokens,blind]]
+    python benchmarks/generator.py output=FILE.json tokenizer=QWEN_FOLDER [parts=[speed,kinds,...]]
 
 Parts that are not run keep the figures that the output file already has.
 """
@@ -15,7 +15,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import psutil
@@ -23,27 +23,34 @@ from omegaconf import OmegaConf
 
 from vcog_train.config import Generator, Section
 from vcog_train.data_prep.generated import write_generated
+from vcog_train.eval.controls import most_typical
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.symbolic.generate import generate
+from vcog_train.symbolic.solve import solve
 from vcog_train.symbolic.templates import LEVELS
+
+Part = Literal["speed", "memory", "tokens", "blind", "kinds", "kinds_speed"]
+RAVEN_LIKE = ("counts", "progressions", "arithmetic", "sets")
 
 
 class Settings(Section):
     output: Path
-    parts: tuple[Literal["speed", "memory", "tokens", "blind"], ...] = ("speed", "memory", "tokens", "blind")
+    parts: tuple[Part, ...] = get_args(Part)
     speed_count: int = 5000
     memory_counts: tuple[int, ...] = (10_000, 100_000)
     tokens_count: int = 1000  # for each level and number of options
     blind_count: int = 5000  # scored; the classifier trains on as many others
+    kinds_count: int = 1500  # for each kind and number of options
+    solver_count: int = 200  # for each kind
     tokenizer: str = "Qwen/Qwen2-VL-7B-Instruct"
 
 
-def write(count: int) -> dict[str, Any]:
+def write(count: int, **settings: Any) -> dict[str, Any]:
     """One run in a process of its own, so that its start-up counts and the other parts' memory does not."""
     before, load = os.times(), os.getloadavg()[0]
     with tempfile.TemporaryDirectory() as folder:
         context = multiprocessing.get_context("spawn")
-        process = context.Process(target=write_generated, args=(Generator(count=count), Path(folder)))
+        process = context.Process(target=write_generated, args=(Generator(count=count, **settings), Path(folder)))
         start, peak = time.perf_counter(), 0
         process.start()
         root = psutil.Process(process.pid)
@@ -69,18 +76,20 @@ def write(count: int) -> dict[str, Any]:
     }
 
 
-def tokens(settings: Settings) -> dict[str, Any]:
+def reply_tokens(settings: Settings, generator: Generator) -> dict[str, float]:
     from transformers import AutoTokenizer  # here, so that the writing processes do not import it
 
-    tokenizer = AutoTokenizer.from_pretrained(settings.tokenizer)
+    replies = [reply(generate(generator, "train", index)) for index in range(settings.tokens_count)]
+    lengths = [len(ids) for ids in AutoTokenizer.from_pretrained(settings.tokenizer)(replies).input_ids]
+    return {"median": median(lengths), "max": max(lengths)}
+
+
+def tokens(settings: Settings) -> dict[str, Any]:
     result: dict[str, Any] = {"puzzles_each": settings.tokens_count}
     for options in (4, 8):
-        by_level = result[f"{options}_options"] = {}
-        for level in LEVELS:
-            generator = Generator(levels=(level,), options=options)
-            replies = [reply(generate(generator, "train", index)) for index in range(settings.tokens_count)]
-            lengths = [len(ids) for ids in tokenizer(replies).input_ids]
-            by_level[level] = {"median": median(lengths), "max": max(lengths)}
+        result[f"{options}_options"] = {
+            level: reply_tokens(settings, Generator(levels=(level,), options=options)) for level in LEVELS
+        }
     return result
 
 
@@ -146,15 +155,64 @@ def blind(count: int) -> dict[str, Any]:
     result: dict[str, Any] = {"puzzles_each": count}
     for distractors, options in (("balanced", 4), ("balanced", 8), ("md", 4), ("pd", 4)):
         generator = Generator(distractors=distractors, options=options)
-        puzzles = (generate(generator, "train", index) for index in range(2 * count))
-        features, keys = map(np.array, zip(*((evidence(puzzle), puzzle.key) for puzzle in puzzles), strict=True))
-        result[f"{distractors}_{options}_options"] = {
-            "chance": 1 / options,
-            "nearest_in_pixels": accuracy(features[:count, :, 0], keys[:count]),
-            "most_typical": accuracy(features[:count, :, 1], keys[:count]),
-            "classifier": accuracy(classify(features[count:], keys[count:], features[:count]), keys[:count]),
-        }
+        result[f"{distractors}_{options}_options"] = without_matrix(generator, count)
     return result
+
+
+def without_matrix(generator: Generator, count: int) -> dict[str, float]:
+    puzzles = (generate(generator, "train", index) for index in range(2 * count))
+    features, keys = map(np.array, zip(*((evidence(puzzle), puzzle.key) for puzzle in puzzles), strict=True))
+    return {
+        "chance": 1 / features.shape[1],
+        "nearest_in_pixels": accuracy(features[:count, :, 0], keys[:count]),
+        "most_typical": accuracy(features[:count, :, 1], keys[:count]),
+        "classifier": accuracy(classify(features[count:], keys[count:], features[:count]), keys[:count]),
+    }
+
+
+def options_only(generator: Generator, count: int) -> float:
+    """The control that `vcog eval` runs."""
+    puzzles = (generate(generator, "train", index) for index in range(count))
+    return round(sum(most_typical(puzzle)[0] == puzzle.key for puzzle in puzzles) / count, 4)
+
+
+def solved(generator: Generator, count: int) -> dict[str, int]:
+    outcomes = dict.fromkeys(("right", "wrong", "abstained"), 0)
+    for puzzle in (generate(generator, "train", index) for index in range(count)):
+        choice = solve(puzzle.matrix.load(), [option.load() for option in puzzle.options]).choice
+        outcomes["abstained" if choice is None else "right" if choice == puzzle.key else "wrong"] += 1
+    return outcomes
+
+
+def kinds(settings: Settings) -> dict[str, Any]:
+    """The RAVEN-like kinds, half of them in greys, and the solver on each further look of cycles."""
+    count = settings.kinds_count
+    result: dict[str, Any] = {"puzzles_each": count}
+    for kind in RAVEN_LIKE:
+        four, eight = (Generator(kinds=(kind,), greyscale=0.5, options=options) for options in (4, 8))
+        result[kind] = {
+            "options_only_4_options": options_only(four, count),
+            "options_only_8_options": options_only(eight, count),
+            "tokens_8_options": reply_tokens(settings, eight),
+            "solver": solved(four, settings.solver_count),
+        }
+    result["together_8_options"] = without_matrix(Generator(kinds=RAVEN_LIKE, greyscale=0.5, options=8), count)
+    result["solver_on_cycles"] = {
+        "greyscale": solved(Generator(greyscale=1), settings.solver_count),
+        "jitter": solved(Generator(jitter=1), settings.solver_count),
+        "mars_shape_sets": solved(Generator(shape_sets="mars", distractors="mixed"), settings.solver_count),
+    }
+    return result
+
+
+def kinds_speed(count: int) -> dict[str, Any]:
+    """To disk, and in memory as a curriculum draws them."""
+    settings: dict[str, Any] = {"kinds": RAVEN_LIKE, "greyscale": 0.5, "options": 8}
+    generator, start = Generator(**settings), time.process_time()
+    for index in range(count):
+        for picture in generate(generator, "train", index).pictures:
+            picture.load()
+    return {"in_memory_per_cpu_second": round(count / (time.process_time() - start)), **write(count, **settings)}
 
 
 def main() -> None:
@@ -164,6 +222,8 @@ def main() -> None:
         "memory": lambda: [write(count) for count in settings.memory_counts],
         "tokens": lambda: tokens(settings),
         "blind": lambda: blind(settings.blind_count),
+        "kinds": lambda: kinds(settings),
+        "kinds_speed": lambda: kinds_speed(settings.speed_count),
     }
     for part in settings.parts:
         figures = parts[part]()

@@ -4,19 +4,24 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-from vcog_train.config import Generator
+from vcog_train.config import Generator, Kind
 from vcog_train.symbolic.generate import generate
-from vcog_train.symbolic.scenes import LAYOUTS
+from vcog_train.symbolic.scenes import SLOTS
 
-LEVELS = (1, 3, 4, 2, 3, 4, 2, 4, 5)  # one for each layout
+# One for each layout.
+LEVELS = (1, 3, 4, 2, 3, 4, 2, 4, 5, 2, 3, 4, 2, 1, 3, 3)
+KINDS = ("cycles",) * 9 + ("progressions", "arithmetic", "progressions", "arithmetic", "sets", "sets", "counts")
 WIDTH, HEIGHT = 700, 440
 
 
-def panel(layout: str, level: int, seed: int) -> Image.Image:
-    puzzle = generate(Generator(layouts=(layout,), levels=(level,), seed=seed), "train", 0)
+def panel(layout: str, kind: Kind, level: int, seed: int) -> Image.Image:
+    grey = kind != "cycles" and seed % 3 > 0
+    puzzle = generate(
+        Generator(kinds=(kind,), layouts=(layout,), levels=(level,), greyscale=grey, seed=seed), "train", 0
+    )
     image = Image.new("RGB", (WIDTH, HEIGHT), "white")
     pen = ImageDraw.Draw(image)
-    pen.text((12, 8), f"{layout}, level {level}", fill="black", font=ImageFont.load_default(22))
+    pen.text((12, 8), f"{kind}, {layout}, level {level}", fill="black", font=ImageFont.load_default(22))
     image.paste(puzzle.matrix.load(), (12, 42))
     pen.rectangle((11, 41, 396, 426), outline="grey")
     for index, option in enumerate(puzzle.options):
@@ -28,9 +33,9 @@ def panel(layout: str, level: int, seed: int) -> Image.Image:
 
 
 def main() -> None:
-    sheet = Image.new("RGB", (3 * WIDTH, 3 * HEIGHT))
-    for index, (layout, level) in enumerate(zip(LAYOUTS, LEVELS, strict=True)):
-        sheet.paste(panel(layout, level, index), (WIDTH * (index % 3), HEIGHT * (index // 3)))
+    sheet = Image.new("RGB", (4 * WIDTH, 4 * HEIGHT))
+    for index, (layout, kind, level) in enumerate(zip(SLOTS, KINDS, LEVELS, strict=True)):
+        sheet.paste(panel(layout, kind, level, index), (WIDTH * (index % 4), HEIGHT * (index // 4)))
     sheet.save(Path(__file__).with_name("gallery.png"), optimize=True)
 
 
