@@ -57,6 +57,11 @@ class Generator(Section):
     held_out_layouts: tuple[str, ...] = ()  # these and the next appear only in the `ood` split
     held_out_glyphs: tuple[str, ...] = ()
 
+    @property
+    def resembles_raven(self) -> bool:
+        """Whether puzzles can have RAVEN's kinds of rule, its greys or its eight options."""
+        return set(self.kinds) != {"cycles"} or self.greyscale > 0 or self.options != 4
+
 
 class Curriculum(Section):
     """Streams `generator.count` generated puzzles, each seen once, from easy to hard."""
