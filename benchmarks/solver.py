@@ -29,7 +29,7 @@ from vcog_train.data_prep.sources import read_source
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.symbolic.generate import generate
 from vcog_train.symbolic.scenes import Symbols
-from vcog_train.symbolic.solve import VERSION, Solution, solve
+from vcog_train.symbolic.solve import Solution, solve
 
 Part = Literal["real", "rule_labels", "set3", "altered", "generated", "raven", "time"]
 SLOTS = range(4)  # the labels give an element that is absent as one in which nothing varies
@@ -191,7 +191,7 @@ def main() -> None:
         print(part, json.dumps(figures))
         earlier = json.loads(settings.output.read_text()) if settings.output.exists() else {"format": 1}
         settings.output.parent.mkdir(parents=True, exist_ok=True)
-        settings.output.write_text(json.dumps({**earlier, "solver_version": VERSION, part: figures}, indent=2) + "\n")
+        settings.output.write_text(json.dumps({**earlier, part: figures}, indent=2) + "\n")
 
 
 if __name__ == "__main__":

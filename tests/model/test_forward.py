@@ -273,11 +273,22 @@ def test_logits_that_are_not_finite_are_an_error(tiny_model):
 def test_attention_as_products_equals_the_fused_one(causal, length):
     torch.manual_seed(0)
     inputs = [torch.randn(2, heads, length, 8, requires_grad=True) for heads in (6, 2, 2)]
-    found = products.attend(*inputs, 0.3, causal)
+    found = products.attend(*inputs, 0.3, [length] * 2 if causal else None)
     expected = torch.nn.functional.scaled_dot_product_attention(*inputs, is_causal=causal, scale=0.3, enable_gqa=True)
     close(found, expected.transpose(1, 2))
     slope = torch.randn_like(found)
     close(torch.autograd.grad(found, inputs, slope), torch.autograd.grad(expected, inputs, slope.transpose(1, 2)))
+
+
+@pytest.mark.parametrize("lengths", [(300, 129, 128, 7), (7, 300, 7, 140)])
+def test_attention_as_products_may_stop_at_each_rows_end(lengths):
+    torch.manual_seed(0)
+    inputs = [torch.randn(4, heads, 300, 8, requires_grad=True) for heads in (6, 2, 2)]
+    used = torch.arange(300) < torch.tensor(lengths)[:, None]
+    found, expected = (products.attend(*inputs, 0.3, ends)[used] for ends in (lengths, [300] * 4))
+    close(found, expected)
+    slope = torch.randn_like(found)
+    close(torch.autograd.grad(found, inputs, slope), torch.autograd.grad(expected, inputs, slope))
 
 
 def test_the_chunked_loss_equals_cross_entropy():

@@ -22,6 +22,7 @@ from vcog_train.eval.runner import PUZZLES, Exam, Shard, evaluate, require_own
 from vcog_train.eval.summary import summary
 from vcog_train.files import digest_of, exclusive, staged, write_json
 from vcog_train.model.runs import SCORES, Located, checkpoint_step, checkpoints, damage
+from vcog_train.puzzles.names import RAVEN_NOTE
 from vcog_train.puzzles.puzzle import Puzzle
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ _INHERITED = ("data.split", "data.generator.", "eval.max_new_tokens")
 def run(arguments: Arguments) -> None:
     recipe = load_recipe(arguments.recipe_name, arguments.without("recipe"))
     arguments.expect(required=["output"] if "recipe" in arguments.settings else ["model", "output"])
-    if unused := [key for key in arguments.settings if key.startswith(("train.", "lora."))]:
+    if unused := [key for key in arguments.settings if key.startswith(("train.", "lora.", "nano.", "grpo."))]:
         raise UserError(f"{unused[0]} has no effect on an evaluation. `vcog eval --help` lists what has")
     own_source = "data.source" in arguments.settings or "recipe" in arguments.settings
     log.info("%s", summary(score_model(recipe, arguments.settings, own_source, arguments.output)))
@@ -60,7 +61,7 @@ def score_model(recipe: Recipe, given: Mapping[str, Any], has_source: bool, outp
     tested = [_apart(sample) if split == "ood" else sample for split in samples for sample in samples[split]]
     exam = Exam(
         [shown for sample in tested for shown in as_shown(sample, recipe.eval)],
-        set(located.record["templates"]) if located and located.record else None,
+        located.has_seen if located else lambda puzzle: None,
         {"seed": recipe.seed, **protocol_settings(recipe.eval)},
         protocol_name(recipe.eval, located.prompt if located else None),
     )
@@ -72,6 +73,8 @@ def score_model(recipe: Recipe, given: Mapping[str, Any], has_source: bool, outp
     data: dict[str, Any] = {"source": selection.public_name, "split": selection.data.split, "scored": list(samples)}
     data |= {"limit": selection.data.limit, "examples": [example.puzzle.id for example in examples]}
     about = {"model": public_name(recipe.model), "data": data}
+    if samples.get("raven") and located and located.record and located.record["data"].get("resembles_raven"):
+        about["note"] = RAVEN_NOTE
     shard = _shard()
     with ExitStack() as stack:
         if shard.rank == 0:

@@ -12,7 +12,7 @@ from vcog_train.cli.arguments import Arguments
 from vcog_train.cli.eval import score_model
 from vcog_train.cli.export import export
 from vcog_train.cli.train import train
-from vcog_train.config import Export
+from vcog_train.config import NANO, Export
 from vcog_train.data_prep.prepare import check_settings
 from vcog_train.data_prep.selection import select
 from vcog_train.data_prep.splits import TESTED
@@ -27,7 +27,8 @@ from vcog_train.eval.study import EVALS, FORMAT, RECORD_SUFFIX, RUNS, Cell, load
 from vcog_train.files import require_unused, write_json
 from vcog_train.model.allocator import release_freed_memory
 from vcog_train.model.api import is_api_model
-from vcog_train.model.runs import locate
+from vcog_train.model.runs import locate, result
+from vcog_train.train.lineage import Parent
 
 log = logging.getLogger(__name__)
 
@@ -78,9 +79,11 @@ def _check(cells: Sequence[Cell], output: Path, scores_puzzles: bool) -> None:
         from vcog_train.train.sft import open_base
 
         for recipe in trained:
-            open_base(recipe, start_ranks())
+            if recipe.model != NANO:
+                located = Parent.find(recipe).located
+                open_base(recipe, located.base, start_ranks(), located.revision)
     for place, cell in {output / cell.run: cell for cell in cells}.items():
-        if cell.training and (place / "adapter").is_dir():
+        if cell.training and result(place):
             train(cell.training, place)  # refuses a finished run of other settings, and changes nothing
     release_freed_memory()
 
@@ -116,7 +119,7 @@ def _score_elsewhere(harness: forgetting.Harness, cells: Sequence[Cell], output:
 
 def _trained(cell: Cell, output: Path) -> Path:
     place = (output / cell.run).resolve()
-    if cell.training and not (place / "adapter").is_dir():
+    if cell.training and not result(place):
         train(cell.training, place)
         release_freed_memory()
     return place

@@ -16,7 +16,7 @@ _ATTEMPTS = 1000  # draws of the generator that are set aside for each sample
 class Curriculum:
     stages: tuple[Generator, ...]  # each adds a level to the one before
     ramp: float
-    avoided: frozenset[str]  # templates, as the generator names them
+    avoided: frozenset[str]  # templates, under their own names and under the generator's
 
     @classmethod
     def of(cls, data: Data, prepared: Prepared) -> "Curriculum":
@@ -25,8 +25,8 @@ class Curriculum:
         reached = levels(data.generator)
         stages = (data.generator.model_copy(update={"levels": (*reached[: n + 1],)}) for n in range(len(reached)))
         held_out = chain.from_iterable(map(prepared.stream, ("validation", "test", "ood")))
-        avoided = {_rules(puzzle) for puzzle in held_out if _is_held_out(puzzle, data)}
-        avoided |= set(mars_rules().values()) if data.curriculum.avoid == "mars" else set()
+        avoided = {name for puzzle in held_out for name in _names(puzzle, data)}
+        avoided.update(*mars_rules().items() if data.curriculum.avoid == "mars" else ())
         return cls(tuple(stages), data.curriculum.ramp, frozenset(avoided))
 
     @property
@@ -62,15 +62,14 @@ def check_curriculum(data: Data) -> None:
         )
 
 
-def _is_held_out(puzzle: Puzzle, data: Data) -> bool:
-    return puzzle.benchmark != "generated" or data.generator.hold_out_templates
-
-
-def _rules(puzzle: Puzzle) -> str:
+def _names(puzzle: Puzzle, data: Data) -> tuple[str, ...]:
+    """What to leave out for a puzzle that is not trained on. Nothing, where its rules are not known."""
     from vcog_train.symbolic.scenes import Symbols
     from vcog_train.symbolic.templates import template_name
 
-    if puzzle.benchmark == "custom" and puzzle.scenes:
-        symbols = Symbols.from_json(puzzle.scenes)
-        return template_name(symbols.layout, symbols.rules)
-    return mars_rules().get(puzzle.template, puzzle.template)
+    if puzzle.benchmark == "generated":
+        return (puzzle.template,) * data.generator.hold_out_templates
+    if puzzle.template in mars_rules():
+        return puzzle.template, mars_rules()[puzzle.template]
+    symbols = puzzle.scenes and Symbols.from_json(puzzle.scenes)
+    return (puzzle.template, template_name(symbols.layout, symbols.rules)) if symbols else ()

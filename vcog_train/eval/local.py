@@ -3,6 +3,7 @@
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,9 @@ from vcog_train.model.decoding import Decoder
 from vcog_train.model.families import FAMILIES
 from vcog_train.model.features import FeatureCache
 from vcog_train.model.loading import Base, choose_dtype
-from vcog_train.model.memory import Costs, Memory
+from vcog_train.model.memory import FOUR_BIT_BYTES, Costs, Memory
 from vcog_train.model.ranks import Ranks, start_ranks
-from vcog_train.model.runs import Located
+from vcog_train.model.runs import Located, is_whole
 from vcog_train.model.stock import StockDecoder, require_room
 from vcog_train.model.tokens import Tokenizer, Tokens
 
@@ -37,18 +38,24 @@ class LocalModel:
         self.quantized = bool(
             located.adapter and located.record and located.record["recipe"]["train"]["quantize"] != "none"
         )
-        self._weight_bytes = self.parameters * (0.9 if self.quantized else self.dtype.itemsize)
+        self._weight_bytes = self.parameters * (FOUR_BIT_BYTES if self.quantized else self.dtype.itemsize)
         self._memory = Memory.of(self.ranks.device, self.ranks.on_this_machine)
         self._memory.require(self._weight_bytes, f"Running {self.base.name}", "Use a larger machine or a smaller model")
         trained_from = located.record["base"] if located.run and located.record else {}
         if trained_from.get("name") == located.base and trained_from["fingerprint"] != self.base.fingerprint:
             raise UserError(f"{self.base.name} has changed since {located.run} was trained from it")
+        self._is_trained_whole = bool(located.run and not located.adapter)
         self._decoder: Decoder | StockDecoder | None = None
         self._adapter: Path | None = None
         self._scratch = tempfile.TemporaryDirectory()
         self.use(located.adapter)
 
     def use(self, adapter: Path | None) -> None:
+        """Also takes a checkpoint of a model that is trained whole."""
+        if adapter and is_whole(adapter):
+            self.base, adapter = replace(self.base, name=str(adapter), folder=adapter), None
+            for stale in ("_model", "_shared_features"):
+                vars(self).pop(stale, None)
         if self._decoder and self._adapter:
             self._decoder.model.unload()
         self._adapter, self._decoder = adapter, None
@@ -127,7 +134,8 @@ class LocalModel:
 
     @cached_property
     def _shared_features(self) -> FeatureCache:
-        return FeatureCache(self._model, self.base.processor, self.base.family)
+        root = Path(self._scratch.name) if self._is_trained_whole else None
+        return FeatureCache(self._model, self.base.processor, self.base.family, root)
 
     def _ready(self, prompts: Sequence[Tokens]) -> Decoder:
         family = self.base.family

@@ -15,7 +15,7 @@ from vcog_train.eval.predictions import FinalReply
 from vcog_train.eval.protocols import Protocol, choose_prompt
 from vcog_train.files import digest_of
 from vcog_train.model.api import ApiModel, is_api_model
-from vcog_train.model.runs import Located, locate
+from vcog_train.model.runs import ADAPTER, WHOLE, Located, locate
 from vcog_train.parallel import parallel_map
 
 
@@ -162,4 +162,8 @@ def public_name(model: str) -> str:
     if model in CONTROLS or not path.is_dir():
         return model
     path = path.resolve()
-    return f"{path.parent.name}/{path.name}" if path.name.startswith(("checkpoint-", "adapter")) else path.name
+    return (
+        f"{path.parent.name}/{path.name}"
+        if path.name.startswith(("checkpoint-", ADAPTER)) or path.name == WHOLE
+        else path.name
+    )

@@ -139,11 +139,14 @@ def facts(study: Study, cells: Sequence[Cell], folder: Path) -> list[str]:
         text = f"{study.models[name].label or name}: {public_name(cell.scoring.model)}"
         if cell.training:
             run = read_run(folder / cell.run)
-            puzzles, split = run["data"]["counts"]["train"], run["recipe"]["data"]["split"]
-            text += (
-                f", tuned on {puzzles} puzzles from {run['data']['source']} (data.split={split}) for "
-                f"{run['puzzles_seen'] / puzzles:.2f} epochs in {run['steps']} updates"
-            )
+            data, seen, source = run["recipe"]["data"], run["puzzles_seen"], run["data"]["source"]
+            stored = run["data"]["counts"].get("train")
+            origin = f"{stored} puzzles from {source} (data.split={data['split']})"
+            if data["curriculum"]["enabled"]:
+                text += f", tuned on a curriculum of {seen} puzzles" + (f", mixed with {origin}," if stored else "")
+            else:
+                text += f", tuned on {origin} for {seen / stored:.2f} epochs"
+            text += f" in {run['steps']} updates"
         size = cell.scoring.image_size if cell.training or not study.lmms_eval else None
         notes.append(text + (f", image_size={size}." if size else "."))
     return [*notes, f"Seeds: {', '.join(map(str, study.seeds))}."]

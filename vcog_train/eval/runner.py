@@ -2,22 +2,22 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from vcog_train.chat import Sample, read_thought
-from vcog_train.config import Eval
 from vcog_train.errors import UserError
 from vcog_train.eval.controls import SOLVER_NOTE, first_shown, most_typical
 from vcog_train.eval.journal import JOURNAL, Journal
 from vcog_train.eval.metrics import FORMAT, METRICS, measure
 from vcog_train.eval.predictions import PREDICTIONS, Prediction, write_predictions
-from vcog_train.eval.protocols import DESCRIBED, PLAIN, Protocol, descriptions_decide, protocol_settings
+from vcog_train.eval.protocols import DESCRIBED, PLAIN, Protocol, descriptions_decide
 from vcog_train.eval.responders import ChatResponder, Responder
 from vcog_train.files import digest_of, read_versioned, write_json
 from vcog_train.parallel import parallel_map
+from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.symbolic.check import error_kind
 from vcog_train.symbolic.scenes import Symbols
 
@@ -38,7 +38,7 @@ class Shard:
 @dataclass(frozen=True)
 class Exam:
     samples: Sequence[Sample]  # the rotations of a puzzle follow each other
-    trained_on: Collection[str] | None  # templates
+    has_seen: Callable[[Puzzle], bool | None]  # its template, in training
     settings: dict[str, Any]  # whatever else decides the result
     protocol: str = PLAIN
 
@@ -61,7 +61,7 @@ def evaluate(responder: Responder, exam: Exam, about: dict[str, Any], output: Pa
     settings = _settings(responder, exam)
     earlier = shard.gather(read_versioned(output / METRICS, FORMAT) if (output / METRICS).exists() else None)[0]
     if earlier:
-        before = protocol_settings(Eval()) | earlier.get("settings", {})  # a setting that is absent was not used
+        before = earlier.get("settings", {})
         if changed := [key for key in settings if before.get(key) != settings[key]]:
             raise UserError(f"{output} holds results with another {' and '.join(changed)}: choose another output=")
         if not any(result["statuses"]["error"] for result in earlier["benchmarks"].values()):
@@ -69,7 +69,7 @@ def evaluate(responder: Responder, exam: Exam, about: dict[str, Any], output: Pa
             return earlier
 
     journal = Journal(output, shard.rank)
-    shares = shard.gather(predict(responder, exam.samples[shard.rank :: shard.size], exam.trained_on, journal))
+    shares = shard.gather(predict(responder, exam.samples[shard.rank :: shard.size], exam.has_seen, journal))
     predictions, asked = [], Counter[str]()
     for index, sample in enumerate(exam.samples):
         labels = {
@@ -111,7 +111,7 @@ def _settings(responder: Responder, exam: Exam) -> dict[str, Any]:
 
 
 def predict(
-    responder: Responder, samples: Sequence[Sample], trained_on: Collection[str] | None, journal: Journal
+    responder: Responder, samples: Sequence[Sample], has_seen: Callable[[Puzzle], bool | None], journal: Journal
 ) -> list[Prediction]:
     replies = responder.answer(samples, journal)
     likeliest: Sequence[str | None] = [None] * len(samples)
@@ -124,8 +124,7 @@ def predict(
     predictions = []
     for sample, reply, letter in zip(samples, replies, likeliest, strict=True):
         control = first_shown(sample, typical[sample.puzzle.id])
-        seen = None if trained_on is None else sample.puzzle.template in trained_on
-        prediction = Prediction.of(sample, reply, seen=seen, likeliest=letter, options_only=control)
+        prediction = Prediction.of(sample, reply, seen=has_seen(sample.puzzle), likeliest=letter, options_only=control)
         if has_kinds and sample.puzzle.scenes and not prediction.correct and (thought := read_thought(reply.text)):
             kind = error_kind(thought, Symbols.from_json(sample.puzzle.scenes), sample.order)
             prediction = prediction.model_copy(update={"error_kind": kind})

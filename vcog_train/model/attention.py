@@ -28,14 +28,16 @@ class PackAttention:
 
     rows: torch.Tensor  # [samples, longest]: each place's token in the pack
     back: torch.Tensor  # [tokens]: a place of each token in the flattened rows
+    lengths: tuple[int, ...]  # [samples]
     keep: "KeyValues | None" = None
 
     def __call__(self, layer: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float) -> Any:
-        query, key, value = map(self._by_sample, (query, key, value))
+        # With fp32 weights under autocast, the rotation leaves queries and keys in fp32.
+        query, key, value = (self._by_sample(states.to(value.dtype)) for states in (query, key, value))
         if self.keep:
             self.keep.store(layer, key, value)
         if products.suits(query):
-            output = products.attend(query, key, value, scale, causal=True)
+            output = products.attend(query, key, value, scale, self.lengths)
         else:
             output = scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale, enable_gqa=True)
             output = output.transpose(1, 2)
@@ -115,7 +117,7 @@ def _vision_attention(
     module: Any, query: Any, key: Any, value: Any, attention_mask: Any, **kwargs: Any
 ) -> tuple[torch.Tensor, None]:
     if attention_mask is None and products.suits(query):
-        return products.attend(query, key, value, kwargs["scaling"], causal=False), None
+        return products.attend(query, key, value, kwargs["scaling"], None), None
     return sdpa_attention_forward(module, query, key, value, attention_mask, **kwargs)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 import yaml
 
-from vcog_train.puzzles.names import licence_note
+from vcog_train.puzzles.names import RAVEN_NOTE, licence_note
 
 CARD = "README.md"
 
@@ -39,6 +39,7 @@ def model_card(record: dict[str, Any]) -> str:
         this_folder=_THIS_FOLDER,
         licences=[licence_note(benchmark) for benchmark in record["data"]["benchmarks"]],
         split=_split(record),
+        raven_note=RAVEN_NOTE,
         tests=[score for score in export["scores"] if _is_test(score, recipe["data"]["split"])],
         others=[score for score in export["scores"] if not _is_test(score, recipe["data"]["split"])],
         check=check_summary(export),
@@ -51,15 +52,15 @@ def for_hub(card: str, repo: str) -> str:
 
 
 def check_summary(export: dict[str, Any]) -> str:
-    check = export["check"]
+    check, trained = export["check"], "adapter" if export["adapter"] else "weights"
     summary = (
-        f"Reloaded with stock transformers and compared with the run's adapter in {export['dtype']}, on "
+        f"Reloaded with stock transformers and compared with the run's {trained} in {export['dtype']}, on "
         f"{check['puzzles']} of the run's puzzles with their reference replies given: input ids and pixels equal "
         f"those of training, logits differ by at most {check['logit_difference']:.2g}, the likeliest token is the same "
         f"at {check['same_tokens']} of {check['tokens']} places, and the answer on {check['same_answers']} of "
         f"{check['puzzles']} puzzles."
     )
-    if export["merged"] and export["dtype"] == "bfloat16":
+    if export["merged"] and export["adapter"] and export["dtype"] == "bfloat16":
         summary += (
             f" Rounding the merged weights to bf16 adds an error of {check['update_error']:.1%} of the adapter's "
             "update. The adapter, or a merge with `precision=fp32`, has no such drift."
@@ -86,7 +87,7 @@ def _metadata(record: dict[str, Any]) -> dict[str, Any]:
     metadata: dict[str, Any] = {
         "library_name": "transformers" if merged else "peft",
         "pipeline_tag": "image-text-to-text",
-        "tags": ["vcog-train", "lora", "matrix-reasoning"],
+        "tags": ["vcog-train", *["lora"] * bool(record["export"]["adapter"]), "matrix-reasoning"],
     }
     if "mars" in record["data"]["benchmarks"]:
         metadata["license"] = "cc-by-nc-3.0"

@@ -22,8 +22,14 @@ _PLAIN = Eval().model_dump(include={"examples", "rounds", "inputs"})
 
 def own_scores(located: Located, base: Base, given: Sequence[str]) -> list[dict[str, Any]]:
     """One entry for each benchmark of each evaluation that the run has recorded or that is `given`."""
-    assert located.run and located.adapter and located.record
-    digest, evaluations = adapter_digest(located.adapter), []
+    assert located.run and located.record
+    own_weights = ("adapter", adapter_digest(located.adapter)) if located.adapter else ("base", base.fingerprint)
+    evaluations = []
+
+    def is_own(metrics: dict[str, Any]) -> bool:
+        settings = metrics.get("settings", {})
+        return own_weights in settings.items() and bool(settings.get("adapter")) == bool(located.adapter)
+
     for path in sorted((located.run / SCORES).glob("*.json")):
         try:
             evaluations.append(read_versioned(path, FORMAT))
@@ -32,9 +38,9 @@ def own_scores(located: Located, base: Base, given: Sequence[str]) -> list[dict[
     for name in given:
         path = Path(name).expanduser()
         evaluations.append(read_versioned(path if path.is_file() else path / "metrics.json", FORMAT))
-        if evaluations[-1].get("settings", {}).get("adapter") != digest:
-            raise UserError(f"scores={name} is not an evaluation of {located.adapter}, so it cannot go on its card")
-    own = {digest_of(e["settings"]): e for e in evaluations if e.get("settings", {}).get("adapter") == digest}
+        if not is_own(evaluations[-1]):
+            raise UserError(f"scores={name} is not an evaluation of {located.weights}, so it cannot go on its card")
+    own = {digest_of(e["settings"]): e for e in evaluations if is_own(e)}
     return [
         {"benchmark": name, **metrics["data"], "protocol": _protocol(metrics["settings"], located.record, base)}
         | {key: result.get(key) for key in _FIGURES}
@@ -48,7 +54,8 @@ def _protocol(settings: dict[str, Any], record: dict[str, Any], base: Base) -> l
     departures = {
         "another prompt than in training": settings["prompt"] != record["prompt"],
         "another image size or processor than in training": settings["processor"] != base.processor_digest,
-        "on another copy or version of the base model": settings["base"] != record["base"]["fingerprint"],
+        "on another copy or version of the base model": bool(settings["adapter"])
+        and settings["base"] != record["base"]["fingerprint"],
     }
     rest = without_paths({key: value for key, value in settings.items() if key not in _NOT_PROTOCOL})
     on = {key: value for key, value in rest.items() if value is not None and value is not False}

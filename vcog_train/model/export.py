@@ -22,10 +22,10 @@ from vcog_train.model.card import CARD, check_summary, model_card
 from vcog_train.model.card_scores import own_scores
 from vcog_train.model.export_check import Probe, compare, load_stock, read_probes, require_equal
 from vcog_train.model.loading import Base, choose_dtype, keep_four_bit_layout
-from vcog_train.model.memory import GIB, Memory
+from vcog_train.model.memory import FOUR_BIT_BYTES, GIB, Memory
 from vcog_train.model.provenance import forget_origins, public_record, published_base
 from vcog_train.model.ranks import start_ranks
-from vcog_train.model.runs import EXPORT_RECORD, Located, checkpoint_step
+from vcog_train.model.runs import EXPORT_RECORD, Located, checkpoint_step, is_whole
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Exporter:
     """`plan` makes every check that needs no weights in memory, and `write` does the long work."""
 
     base: Base
-    adapter: Path
+    weights: Path  # the adapter, or the model that was trained whole
     record: dict[str, Any]  # public
     scores: list[dict[str, Any]]
     merge: bool
@@ -48,10 +48,14 @@ class Exporter:
     @classmethod
     def plan(cls, located: Located, settings: Export) -> "Exporter":
         """`located` is a run or one of its checkpoints."""
-        assert located.run and located.adapter and located.record
+        assert located.run and located.record
         base, device = Base.open(located.base, located.image_size, located.revision), start_ranks().device
         merge = settings.merge
-        if "merge" not in settings.model_fields_set and Lora(**located.record["recipe"]["lora"]).tunes_vision:
+        if not located.adapter:
+            if "merge" in settings.model_fields_set and not merge:
+                raise UserError(f"{located.run} was trained whole, so it has no adapter for merge=false to export")
+            merge = True
+        elif "merge" not in settings.model_fields_set and Lora(**located.record["recipe"]["lora"]).tunes_vision:
             log.info("Merging, since a server may drop an adapter's vision layers. merge=false gives the adapter.")
             merge = True
         if settings.precision == "auto" and not _is_stored_in_bf16(base):
@@ -60,9 +64,10 @@ class Exporter:
             dtype = torch.bfloat16
         else:  # an adapter is copied as it is, so this is only the precision of its check
             dtype = choose_dtype(settings.precision, device)
-        record = public_record(located.record, published_base(located.record["base"], base, settings.base_id))
+        origin = published_base(located.record["base"], base if located.adapter else None, settings.base_id)
+        record = public_record(located.record, origin)
         scores = own_scores(located, base, settings.scores)
-        exporter = cls(base, located.adapter, record, scores, merge, dtype, device)
+        exporter = cls(base, located.weights, record, scores, merge, dtype, device)
         Memory.of(device).require(
             exporter._weight_bytes + merge * min(exporter._weight_bytes, _SHARD_BYTES),
             f"Checking the export of {base.name}",
@@ -76,7 +81,7 @@ class Exporter:
             if self.merge and self._weight_bytes > (free := shutil.disk_usage(stage).free):
                 needed = f"{self._weight_bytes / GIB:.1f} GiB"
                 raise UserError(f"the merged model takes {needed}, and {output.parent} has {free / GIB:.1f} GiB free")
-            log.info("Writing the %s, and checking it.", "merged model" if self.merge else "adapter")
+            log.info("Writing the %s, and checking it.", "model" if self.merge else "adapter")
             self.base.processor.save_pretrained(stage)
             forget_origins(stage)
             drifts = self.merge and self.dtype == torch.bfloat16
@@ -95,13 +100,13 @@ class Exporter:
 
     @property
     def _weight_bytes(self) -> float:
-        width = 0.9 if self._quantized and not self.merge else self.dtype.itemsize
+        width = FOUR_BIT_BYTES if self._quantized and not self.merge else self.dtype.itemsize
         return width * sum(parameter.numel() for parameter in self.base.outline.parameters())
 
     def _write_adapter(self, stage: Path, probes: list[Probe]) -> dict[str, Any]:
         named = {"base_model_name_or_path": self.record["base"]["name"], "revision": self.record["base"]["revision"]}
-        write_json(stage / adapters.CONFIG, read_json(self.adapter / adapters.CONFIG) | named)
-        shutil.copyfile(self.adapter / adapters.WEIGHTS, stage / adapters.WEIGHTS)
+        write_json(stage / adapters.CONFIG, read_json(self.weights / adapters.CONFIG) | named)
+        shutil.copyfile(self.weights / adapters.WEIGHTS, stage / adapters.WEIGHTS)
         self._greedy().save_pretrained(stage)
         expected = _logits(self._tuned(), probes)
         release_freed_memory()
@@ -114,7 +119,7 @@ class Exporter:
     def _write_merged(self, stage: Path, probes: list[Probe]) -> dict[str, Any]:
         model = self._tuned()
         expected = _logits(model, probes)
-        model, update_error = _merged(model)
+        model, update_error = (model, 0.0) if is_whole(self.weights) else _merged(model)
         before_saving = _logits(model, probes[:1])
         model.generation_config = self._greedy()
         model.config.use_cache = model.config.get_text_config().use_cache = True
@@ -140,7 +145,7 @@ class Exporter:
         if self._quantized and self.merge:  # the adapter has learned around the rounded weights, not the originals
             model = model.dequantize(self.dtype)
         model.set_attn_implementation("sdpa")
-        return adapters.load_adapter(model, self.adapter)
+        return model if is_whole(self.weights) else adapters.load_adapter(model, self.weights)
 
     def _greedy(self) -> Any:
         """Each field that base models ship is set, since an unset one is inherited from them."""
@@ -163,8 +168,8 @@ class Exporter:
             "model_type": self.base.config.model_type,
             "dtype": str(self.dtype).removeprefix("torch."),
             "unquantized_modules": self.base.four_bits(self.dtype).llm_int8_skip_modules if four_bits else None,
-            "adapter": adapters.adapter_digest(self.adapter),
-            "checkpoint": checkpoint_step(self.adapter) if self.adapter.name.startswith("checkpoint-") else None,
+            "adapter": None if is_whole(self.weights) else adapters.adapter_digest(self.weights),
+            "checkpoint": checkpoint_step(self.weights) if self.weights.name.startswith("checkpoint-") else None,
             "files": sorted([CARD, EXPORT_RECORD, *(path.name for path in stage.iterdir() if path.is_file())]),
             "scores": self.scores,
         }

@@ -10,6 +10,7 @@ import torch
 from vcog_train.errors import UserError
 
 GIB = 2**30
+FOUR_BIT_BYTES = 0.9  # for each parameter of a quantised model, whose tower and embeddings stay in bf16
 _RESERVE = 1.5 * GIB  # the runtime, workspaces and fragmentation
 
 

@@ -23,6 +23,7 @@ class Pack:
     predictors: torch.Tensor  # [targets]: the tokens whose next token is a target
     targets: torch.Tensor  # [targets]
     ends: torch.Tensor  # [samples]: each sample's last token
+    lengths: tuple[int, ...]  # [samples]
 
     def inputs(self, family: Family, device: torch.device, keep: KeyValues | None = None) -> dict[str, Any]:
         """The model's arguments, but for the images and the choice of logits."""
@@ -32,7 +33,7 @@ class Pack:
         return {
             "input_ids": ids[None],
             "position_ids": family.position_ids(positions[:, None]),
-            **attention_arguments(PackAttention(rows, back, keep), device),
+            **attention_arguments(PackAttention(rows, back, self.lengths, keep), device),
         }
 
 
@@ -73,6 +74,7 @@ def pack(samples: Sequence[Tokens], family: Family) -> Pack:
         torch.from_numpy(np.concatenate(predictors)),
         torch.tensor([token for sample in samples for token in sample.target], dtype=torch.long),
         torch.tensor(ends),
+        tuple(len(sample.ids) for sample in samples),
     )
 
 

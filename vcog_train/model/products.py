@@ -4,9 +4,11 @@ PyTorch's fused CPU attention does not use a CPU's bf16 instructions and its mat
 between two and three times as fast.
 """
 
+from collections.abc import Sequence
 from functools import cache
 
 import torch
+from torch.nn.functional import pad
 
 _BLOCK = 128  # queries at a time: the scores stay in the CPU's cache, and keys after the block are never multiplied
 _LONGEST = 2048  # backward keeps the scores, which grow with the square of the length
@@ -22,8 +24,11 @@ def _has_kernels() -> bool:
     return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
-def attend(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, causal: bool) -> torch.Tensor:
-    """[rows, heads, length, width] -> [rows, length, heads, width]"""
+def attend(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, lengths: Sequence[int] | None) -> torch.Tensor:
+    """[rows, heads, length, width] -> [rows, length, heads, width]
+
+    With each row's length it is causal, and results beyond a row's end are arbitrary. Longest first is fastest.
+    """
     rows, heads, length, width = query.shape
     key_heads = key.shape[1]
     group = heads // key_heads
@@ -32,11 +37,13 @@ def attend(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: f
     key, value = key.contiguous().flatten(0, 1), value.contiguous().flatten(0, 1)
     outputs = []
     for start, block in zip(range(0, length, _BLOCK), query.split(_BLOCK * group, dim=1), strict=True):
-        end = min(start + _BLOCK, length) if causal else length
-        scores = block @ key[:, :end].contiguous().transpose(1, 2)
-        if causal:  # adding a constant leaves the gradient as it is, so autograd need not see it
+        end = min(start + _BLOCK, length) if lengths else length
+        going = key_heads * (max(row for row, own in enumerate(lengths, 1) if own > start) if lengths else rows)
+        scores = block[:going] @ key[:going, :end].contiguous().transpose(1, 2)
+        if lengths:  # adding a constant leaves the gradient as it is, so autograd need not see it
             scores.detach()[:, :, start:] += _future(group, scores.dtype)[: block.shape[1], : end - start]
-        outputs.append(scores.softmax(dim=-1) @ value[:, :end])
+        output = scores.softmax(dim=-1) @ value[:going, :end]
+        outputs.append(output if going == len(block) else pad(output, (0, 0, 0, 0, 0, len(block) - going)))
     output = torch.cat(outputs, dim=1).view(rows, key_heads, length, group, width)
     return output.transpose(1, 2).reshape(rows, length, heads, width)
 

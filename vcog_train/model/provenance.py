@@ -15,17 +15,22 @@ _SNAPSHOT = re.compile(r"/models--([^/]+)/snapshots/([0-9a-f]{40})$")
 _PATH = re.compile(r"(?:^|:)(?:[/\\~]|\.\.?[/\\])")  # also after a prefix, as in openai:/models/teacher
 
 
-def published_base(trained_from: dict[str, Any], base: Base, base_id: str | None) -> dict[str, Any]:
-    """The name under which others find the base model. Refuses one that is not what the run was trained from."""
-    then, now = _on_hub(trained_from["name"], trained_from["revision"]), _on_hub(base.name, base.revision)
-    if then and now:
+def published_base(trained_from: dict[str, Any], base: Base | None, base_id: str | None) -> dict[str, Any]:
+    """The name under which others find the base model. Refuses one that is not what the run was trained from.
+
+    A model that was trained whole needs no `base`.
+    """
+    then, now = _on_hub(trained_from["name"], trained_from["revision"]), base and _on_hub(base.name, base.revision)
+    if not base:
+        same = True
+    elif then and now:
         same = then[1] == now[1]
     elif base.is_local and not trained_from["revision"]:
         same = base.fingerprint == trained_from["fingerprint"]
     else:  # a commit cannot be compared with a folder's content
         same = True
         log.warning("Taking it on trust that %s holds the weights that the run was trained from.", base.name)
-    if not same:
+    if base and not same:
         raise UserError(f"the weights of {base.name} are not those that the run was trained from")
     name, revision = then or now or (Path(trained_from["name"]).name, None)
     if base_id and base_id != name:

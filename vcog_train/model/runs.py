@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ from vcog_train.chat import Prompt
 from vcog_train.errors import UserError
 from vcog_train.files import file_digest, read_json, read_versioned
 from vcog_train.model.hub import SMALL_FILES, WEIGHT_FILES, is_local, model_folder
+from vcog_train.puzzles.names import mars_rules
+from vcog_train.puzzles.puzzle import Puzzle
 
 FORMAT = 1
 RUN_RECORD = "run.json"
@@ -33,12 +36,35 @@ class Located:
         return Prompt(**self.record["prompt"]) if self.record else None
 
     @property
+    def weights(self) -> Path:
+        """The folder of what a run has trained."""
+        return self.adapter or Path(self.base)
+
+    def has_seen(self, puzzle: Puzzle) -> bool | None:
+        """Whether the weights were trained on this puzzle's template, under any name. `None` if that is not known."""
+        if not self.record:
+            return None
+        if not self._templates.isdisjoint((puzzle.template, mars_rules().get(puzzle.template))):
+            return True
+        avoided = self.record.get("never_streamed")  # a curriculum's own templates are too many to list
+        return False if avoided is None or puzzle.template in avoided or puzzle.benchmark == "raven" else None
+
+    @cached_property
+    def _templates(self) -> frozenset[str]:
+        return frozenset(self.record["templates"] if self.record else ())
+
+    @property
     def image_size(self) -> int | None:
         return self.record["recipe"]["image_size"] if self.record else None
 
 
 def read_run(run: Path) -> dict[str, Any]:
     return read_versioned(run / RUN_RECORD, FORMAT)
+
+
+def is_whole(weights: Path) -> bool:
+    """Whether a run's checkpoint or result is a whole model rather than an adapter."""
+    return (weights / "config.json").is_file()
 
 
 def result(run: Path) -> Path | None:
@@ -57,7 +83,7 @@ def locate(name: str, base: str | None = None) -> Located:
             raise UserError(f"{run} has not finished: repeat its training command to resume it{newest}")
         if problem := damage(weights, resuming=False):
             raise UserError(f"{weights} is damaged: {problem}")
-        if (weights / "config.json").is_file():
+        if is_whole(weights):
             if base:
                 raise UserError(f"base= is for adapters, and {name} is a whole model")
             return Located(str(weights), record=record, run=run)

@@ -16,6 +16,11 @@ RAVEN_CONFIGURATIONS = {
     "in_distribute_four_out_center_single": "O-IG",
 }
 
+RAVEN_NOTE = (
+    "This model is trained on generated puzzles with RAVEN's kinds of rule, greys or eight options, "
+    "so RAVEN is no longer fully out of domain for it."
+)
+
 _MARS = re.compile(r"(?:(.*)_)?(\d+)_(M|T[1-4])_ss(\d)(?:_(md|pd))?", re.IGNORECASE)
 _MARS_ID = re.compile(r"(?:.*/)?(?:(md|pd)_)?(?:.*_)?(\d+)_M_ss\d", re.IGNORECASE)
 

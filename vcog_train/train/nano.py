@@ -28,7 +28,7 @@ _TEMPLATE = (
 )
 # Each value is one token, and so is each stretch of fixed words between values, such as ".\nUpper colours:".
 _PIECE = r"</?\w+>|\.?\n[^:.\n]{1,30}:|\. [A-Z][^,.\n]{1,30}, so|\.\nNeed|; (?:wrong|fits)| ?[\w-]+|[\s\S]"
-_PUZZLES_FOR_WORDS = 1500
+_PUZZLES_FOR_WORDS = 4000
 _HEAD = 32
 _MATRIX_SIDE = 384  # larger images are scaled down
 
@@ -81,7 +81,9 @@ def _tokenizer() -> transformers.PreTrainedTokenizerFast:
     splitter = pre_tokenizers.Sequence(
         [pre_tokenizers.Split(Regex(_PIECE), "isolated"), pre_tokenizers.ByteLevel(False, use_regex=False)]
     )
-    everything = Generator(kinds=("cycles",) * 4 + get_args(Kind), options=8, shape_sets="mixed", distractors="mixed")
+    everything = Generator(
+        kinds=("cycles",) * 4 + get_args(Kind), options=8, shape_sets="mixed", distractors="mixed", greyscale=0.2
+    )
     puzzles = (generate(everything, "train", index) for index in range(_PUZZLES_FOR_WORDS))
     texts = ["system\n", "user\n", "assistant\n", *(write_reply(Sample.shuffled(p, 0), True) for p in puzzles)]
     texts += [THINK.option_label.format(letter=letter) for letter in "ABCDEFGH"]
