@@ -85,6 +85,7 @@ class Parent:
         return record and {
             "name": self.name,
             "method": record["recipe"]["train"].get("method", "sft"),
+            "reasoning": record["recipe"]["data"]["reasoning"],
             "source": record["data"]["source"],
             "adapter": adapter and adapter_digest(adapter),  # a whole model is the run's base, which has a fingerprint
             "parent": record.get("parent"),

@@ -91,14 +91,14 @@ def _weight_bytes(recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks) 
     model, family = base.outline, base.family
     tower = sum(p.numel() for name in family.vision for p in model.get_submodule(name).parameters())
     if recipe.trains_whole:  # in fp32: the weight, its gradient and Adam's two moments
-        weights = 16 * sum(p.numel() for p in model.parameters())
-        return weights / (ranks.size if ranks.zero_stage == 3 else 1), 0
+        state = 16 * sum(p.numel() for p in model.parameters())
+        return state / (ranks.size if ranks.zero_stage == 3 else 1), 0
     projections = sum(model.get_submodule(name).weight.numel() for name in lora_modules(family, model, ["language"]))
     rest = sum(p.numel() for p in model.parameters()) - tower - projections
     frozen = rest * dtype.itemsize + projections * (0.52 if recipe.train.quantize == "4bit" else dtype.itemsize)
     targets = map(model.get_submodule, lora_modules(family, model, recipe.lora.targets))
-    copies = 4 + (recipe.train.method == "grpo" and recipe.grpo.beta > 0)  # the starting adapter is kept too
-    lora = 4 * copies * sum(recipe.lora.rank * (layer.in_features + layer.out_features) for layer in targets)
+    each = 20 if recipe.train.method == "grpo" and recipe.grpo.beta else 16  # the starting adapter is kept too
+    lora = each * sum(recipe.lora.rank * (layer.in_features + layer.out_features) for layer in targets)
     weights = frozen + lora
     if ranks.zero_stage == 3:
         weights = min(weights, weights / ranks.size + _ZERO3_GATHERED * dtype.itemsize)

@@ -123,9 +123,10 @@ def fine_tune(
             batches.require_signal()
             monitor.head_start = time.perf_counter() - start
     else:
+        checked, count = _in_updates(validation, settings.batch_size)
         shared = (fitted.packs_per_update, prompt, tokenizer, cache, ranks)
         batches = Batches(stream.update, stream.steps, *shared)
-        checks = Batches(*_in_updates(validation, settings.batch_size), *shared)
+        checks = Batches(checked, count, *shared)
     if not earlier:
         folder.begin(record, {"data": data.folder} | ({INITIAL: base.folder} if recipe.model == NANO else {}))
     kind = GroupTrainer if settings.method == "grpo" else PackTrainer
