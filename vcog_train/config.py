@@ -93,6 +93,7 @@ class Data(Section):
     split_seed: int = Field(default=0, ge=0)
     reasoning: Literal["solver", "descriptions", "teacher", "file", "none"] = "solver"
     think: bool = True  # false keeps the puzzles that have reasoning, and trains on their answers alone
+    contrast: bool = False  # the solver's reasoning sets each wrong value of an option against the one needed
     annotations: str | None = None
     limit: int | None = Field(default=None, ge=1)
     generator: Generator = Generator()
@@ -119,11 +120,11 @@ class Nano(Section):
     """The shape of `model=nano`."""
 
     width: int = Field(default=448, ge=32, le=2048, multiple_of=32)
-    layers: int = Field(default=8, ge=1, le=48)
-    vision_width: int = Field(default=128, ge=32, le=1024, multiple_of=32)
-    vision_layers: int = Field(default=4, ge=1, le=48)
-    patch: int = Field(default=32, ge=4, le=128)  # pixels
-    merge: int = Field(default=4, ge=1, le=8)  # patches along the side of an image token
+    layers: int = Field(default=7, ge=1, le=48)
+    vision_width: int = Field(default=192, ge=32, le=1024, multiple_of=32)
+    vision_layers: int = Field(default=2, ge=1, le=48)
+    patch: int = Field(default=42, ge=4, le=128)  # pixels
+    merge: int = Field(default=3, ge=1, le=8)  # patches along the side of an image token
 
 
 class Grpo(Section):

@@ -4,6 +4,7 @@ from random import Random
 
 import pytest
 
+from vcog_train.chat import Sample, write_thought
 from vcog_train.config import Generator
 from vcog_train.symbolic.check import check, error_kind
 from vcog_train.symbolic.explain import explain
@@ -139,3 +140,14 @@ def test_repeats_omissions_and_padding_are_visible():
 def test_nonsense_earns_nothing(think):
     assert check(think, SYMBOLS, ORDER).score == 0
     assert error_kind(think, SYMBOLS, ORDER) in ("perception", "rule", "choice", "unreadable")
+
+
+def test_contrasts_are_checked_with_their_verdict():
+    settings = Generator(kinds=("cycles", "counts", "progressions", "arithmetic", "sets"), distractors="mixed")
+    for index in range(100):
+        sample = Sample.shuffled(generate(settings, "train", index, contrast=True), 0)
+        symbols, thought = Symbols.from_json(sample.puzzle.scenes), write_thought(sample)
+        assert thought.count("(not ") == sum(len(symbols.faults(option)) for option in symbols.options)
+        assert check(thought, symbols, sample.order).score == 1
+        false = check(re.sub(r"\(not [^)]+\)", "(not mauve)", thought, count=1), symbols, sample.order)
+        assert [claim.kind for claim in false.claims if not claim.holds] == ["choice"]

@@ -8,7 +8,7 @@ from vcog_train.config import Export, Generator, Recipe, bundled, flatten
 _SHARED = ("model", "base", "image_size", "seed", "eval.", "api.")
 _RECIPE_KEYS = {
     "prepare": ("seed", "data."),
-    "train": ("model", "image_size", "seed", "data.", "lora.", "nano.", "train.", "grpo."),
+    "train": ("model", "base", "image_size", "seed", "data.", "lora.", "nano.", "train.", "grpo."),
     "demo": ("model", "image_size", "seed", "data.generator.", "lora.", "train.", "eval."),
     "eval": (*_SHARED, "data.source", "data.split", "data.limit", "data.generator."),
     "ask": _SHARED,

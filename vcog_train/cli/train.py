@@ -6,14 +6,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from vcog_train.cli.arguments import Arguments
-from vcog_train.config import NANO, Generator, Recipe, load_recipe
+from vcog_train.config import NANO, Recipe, load_recipe
 from vcog_train.data_prep.curriculum import Curriculum, check_curriculum
 from vcog_train.data_prep.prepare import check_settings, describe, prepare_cached
 from vcog_train.data_prep.prepared import Prepared
 from vcog_train.data_prep.selection import Selection, select
 from vcog_train.data_prep.splits import TESTED
 from vcog_train.errors import UserError
-from vcog_train.files import read_json
 from vcog_train.model.runs import INITIAL, result
 from vcog_train.train.lineage import Parent
 
@@ -76,12 +75,19 @@ def train(recipe: Recipe, output: Path) -> None:
         log.info("%s", describe(prepared))
         facts = {key: prepared.manifest[key] for key in ("source", "counts", "benchmarks")}
         facts["fingerprint"] = selection.fingerprint
-        facts["resembles_raven"] = any(generator.resembles_raven for generator in _generators(selection))
+        facts["resembles_raven"] = selection.resembles_raven or (
+            recipe.data.curriculum.enabled and recipe.data.generator.resembles_raven
+        )
         held_out = [name for split in TESTED for name in prepared.manifest["templates"].get(split, ())]
         data = TrainingData(prepared.puzzles("train"), prepared.puzzles("validation"), prepared.folder, facts, held_out)
         if recipe.data.curriculum.enabled:
-            curriculum = Curriculum.of(recipe.data, prepared)
-            data = replace(data, curriculum=curriculum.puzzle, curriculum_templates=curriculum.mars_templates)
+            curriculum = Curriculum.of(recipe, prepared, parent.generation)
+            data = replace(
+                data,
+                curriculum=curriculum.puzzle,
+                curriculum_templates=curriculum.mars_templates,
+                never_streamed=sorted(curriculum.avoided),
+            )
         record = fine_tune(recipe, base, parent, data, folder, earlier)
     found = {name: record.get(f"validation_{name}") for name in ("loss", "reward", "accuracy")}
     scores = "".join(f", validation {name} {value:.4f}" for name, value in found.items() if value is not None)
@@ -100,19 +106,6 @@ def _check_grpo(recipe: Recipe) -> None:
         raise UserError("with lora.dropout, GRPO would train another model than the one that wrote the replies")
     if not (recipe.grpo.answer_weight or recipe.grpo.format_weight or recipe.grpo.claims_weight):
         raise UserError("grpo.answer_weight, grpo.format_weight and grpo.claims_weight are all 0: nothing is rewarded")
-
-
-def _generators(selection: Selection) -> list[Generator]:
-    """The settings of every generator whose puzzles the run trains on."""
-    data = selection.data
-    stored = [selection.origin.manifest["settings"].get("generator")] if selection.origin else []
-    if data.source != "generated":
-        paths = (puzzle.matrix.path for puzzle in selection.splits["train"] if puzzle.benchmark == "generated")
-        # FOLDER/train/0/question/image/question.png
-        manifests = {parent / "generated.json" for path in paths if path for parent in path.resolve().parents[4:5]}
-        stored += [read_json(path)["settings"] for path in manifests if path.is_file()]
-    drawn = [data.generator] * (data.source == "generated" or data.curriculum.enabled)
-    return [*drawn, *map(Generator.model_validate, filter(None, stored))]
 
 
 def _check_trainable(selection: Selection) -> None:

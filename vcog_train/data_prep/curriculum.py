@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from itertools import chain
 
-from vcog_train.config import Data, Generator
+from vcog_train.config import Data, Generator, Recipe
 from vcog_train.data_prep.prepared import Prepared
+from vcog_train.data_prep.splits import deal_mars
 from vcog_train.errors import UserError
 from vcog_train.puzzles.names import mars_rules
 from vcog_train.puzzles.puzzle import Puzzle
 
+_SAMPLES = 10**9  # that are set aside for each run
 _ATTEMPTS = 1000  # draws of the generator that are set aside for each sample
 
 
@@ -16,18 +18,22 @@ _ATTEMPTS = 1000  # draws of the generator that are set aside for each sample
 class Curriculum:
     stages: tuple[Generator, ...]  # each adds a level to the one before
     ramp: float
+    contrast: bool
     avoided: frozenset[str]  # templates, under their own names and under the generator's
+    first: int  # the number of its first puzzle
 
     @classmethod
-    def of(cls, data: Data, prepared: Prepared) -> "Curriculum":
+    def of(cls, recipe: Recipe, prepared: Prepared, generation: int) -> "Curriculum":
+        """`generation` counts the runs that the model has been through. Each, like each seed, gets new puzzles."""
         from vcog_train.symbolic.generate import levels
 
+        data, first = recipe.data, (generation * 2**32 + recipe.seed) * _SAMPLES
         reached = levels(data.generator)
         stages = (data.generator.model_copy(update={"levels": (*reached[: n + 1],)}) for n in range(len(reached)))
         held_out = chain.from_iterable(map(prepared.stream, ("validation", "test", "ood")))
         avoided = {name for puzzle in held_out for name in _names(puzzle, data)}
-        avoided.update(*mars_rules().items() if data.curriculum.avoid == "mars" else ())
-        return cls(tuple(stages), data.curriculum.ramp, frozenset(avoided))
+        avoided.update(*((template, mars_rules()[template]) for template in _mars_held_out(data, prepared)))
+        return cls(tuple(stages), data.curriculum.ramp, data.contrast, frozenset(avoided), first)
 
     @property
     def mars_templates(self) -> list[str]:
@@ -40,8 +46,8 @@ class Curriculum:
 
         last = len(self.stages) - 1
         stage = self.stages[int(progress / self.ramp * last) if progress < self.ramp else last]
-        for index in range(number * _ATTEMPTS, (number + 1) * _ATTEMPTS):
-            if (puzzle := generate(stage, "train", index)).template not in self.avoided:
+        for index in range((self.first + number) * _ATTEMPTS, (self.first + number + 1) * _ATTEMPTS):
+            if (puzzle := generate(stage, "train", index, self.contrast)).template not in self.avoided:
                 return puzzle
         raise UserError(
             f"every template of levels {list(stage.levels)} that data.generator allows is held out: "
@@ -62,6 +68,15 @@ def check_curriculum(data: Data) -> None:
         )
 
 
+def _mars_held_out(data: Data, prepared: Prepared) -> list[str]:
+    """Also those that `data.limit` or a partial source leaves out, since they may be scored later."""
+    has_mars = "mars" in prepared.manifest["benchmarks"]
+    if data.curriculum.avoid == "mars" or (has_mars and data.split == "paper"):
+        return list(mars_rules())
+    dealt = deal_mars(data.split_seed) if has_mars and data.split != "none" else {}
+    return [template for template, split in dealt.items() if split != "train"]
+
+
 def _names(puzzle: Puzzle, data: Data) -> tuple[str, ...]:
     """What to leave out for a puzzle that is not trained on. Nothing, where its rules are not known."""
     from vcog_train.symbolic.scenes import Symbols
@@ -69,7 +84,5 @@ def _names(puzzle: Puzzle, data: Data) -> tuple[str, ...]:
 
     if puzzle.benchmark == "generated":
         return (puzzle.template,) * data.generator.hold_out_templates
-    if puzzle.template in mars_rules():
-        return puzzle.template, mars_rules()[puzzle.template]
     symbols = puzzle.scenes and Symbols.from_json(puzzle.scenes)
     return (puzzle.template, template_name(symbols.layout, symbols.rules)) if symbols else ()

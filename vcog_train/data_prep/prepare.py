@@ -49,6 +49,8 @@ def check_settings(data: Data) -> None:
         raise UserError("data.reasoning=file needs data.annotations=FILE")
     if data.annotations and data.reasoning != "file":
         raise UserError(f"data.annotations is read only with data.reasoning=file, not {data.reasoning}")
+    if data.contrast and data.reasoning not in ("solver", "none"):
+        raise UserError(f"data.contrast changes the solver's reasoning, so it has no effect on {data.reasoning}")
     if data.reasoning == "teacher":
         teacher.check_settings(data.teacher)
     if data.annotations:
@@ -70,7 +72,7 @@ def prepare(selection: Selection, folder: Path, seed: int) -> Prepared:
         )
     left_out = [*(selection.origin.manifest["left_out"] if selection.origin else ()), *tally.left_out]
     counts = {split: tally.counts[split] for split in SPLITS if tally.counts[split]}
-    settings = data.model_dump(include={"split", "split_seed", "reasoning", "think", "limit"}) | {
+    settings = data.model_dump(include={"split", "split_seed", "reasoning", "think", "contrast", "limit"}) | {
         "seed": seed,
         "generator": data.generator.model_dump(mode="json") if data.source == "generated" else None,
         "teacher": data.teacher.model if data.reasoning == "teacher" else None,
@@ -82,6 +84,7 @@ def prepare(selection: Selection, folder: Path, seed: int) -> Prepared:
             "fingerprint": selection.fingerprint,
             "settings": settings,
             "benchmarks": sorted(tally.benchmarks),
+            "resembles_raven": selection.resembles_raven,
             "counts": counts,
             "templates": {split: sorted(tally.templates[split]) for split in counts if split != "raven"},
             "left_out": left_out,
@@ -145,13 +148,15 @@ def _loaded(
     """Each split in turn, from one pool of workers."""
     total = sum(len(selection.splits[split]) for split in splits)
     puzzles = (puzzle for split in splits for puzzle in selection.splits[split])
-    with closing(parallel_map(partial(_load, source), puzzles, total if source else 0)) as results:
+    with closing(
+        parallel_map(partial(_load, source, selection.data.contrast), puzzles, total if source else 0)
+    ) as results:
         counted = iter(tqdm(results, total=total, desc="Reading puzzles", unit="puzzle", delay=1, leave=False))
         for split in splits:
             yield split, islice(counted, len(selection.splits[split]))
 
 
-def _load(source: str | None, puzzle: Puzzle) -> tuple[Puzzle, str]:
+def _load(source: str | None, contrast: bool, puzzle: Puzzle) -> tuple[Puzzle, str]:
     """Runs in a worker. Returns the puzzle with clean pictures, and why it has no reasoning if it has none."""
     if source is None:
         return puzzle, "the prepared folder has no reasoning for it"
@@ -170,13 +175,13 @@ def _load(source: str | None, puzzle: Puzzle) -> tuple[Puzzle, str]:
     from vcog_train.symbolic.solve import solve
 
     if puzzle.scenes:  # generated, so there is nothing to perceive
-        return replace(puzzle, reasoning=explain(Symbols.from_json(puzzle.scenes))), ""
+        return replace(puzzle, reasoning=explain(Symbols.from_json(puzzle.scenes), contrast)), ""
     solution = solve(images[0], images[1:])
     if solution.choice is None or solution.symbols is None:
         return puzzle, f"the solver abstained: {solution.reason}"
     if solution.choice != puzzle.key:
         return puzzle, "the solver's choice is not the key"
-    return replace(puzzle, reasoning=explain(solution.symbols), scenes=solution.symbols.to_json()), ""
+    return replace(puzzle, reasoning=explain(solution.symbols, contrast), scenes=solution.symbols.to_json()), ""
 
 
 def _given_reasoning(selection: Selection) -> Mapping[str, Reasoning | str]:

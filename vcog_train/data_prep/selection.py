@@ -12,7 +12,7 @@ from vcog_train.data_prep.prepared import Prepared, is_prepared
 from vcog_train.data_prep.sources import read_folder
 from vcog_train.data_prep.splits import SPLITS, limited, split_source
 from vcog_train.errors import UserError
-from vcog_train.files import digest_of, file_digest
+from vcog_train.files import digest_of, file_digest, read_json
 from vcog_train.puzzles.puzzle import Puzzle
 
 
@@ -52,6 +52,18 @@ class Selection:
         if self.origin:
             return self.origin.manifest["source"]
         return source if source.startswith("hf:") or source == "generated" else Path(source).resolve().name
+
+    @property
+    def resembles_raven(self) -> bool:
+        """Whether the training split has generated puzzles with RAVEN's kinds of rule, greys or eight options."""
+        if self.origin:
+            return bool(self.origin.manifest.get("resembles_raven"))
+        if self.data.source == "generated":
+            return self.data.generator.resembles_raven
+        paths = (puzzle.matrix.path for puzzle in self.splits["train"] if puzzle.benchmark == "generated")
+        # FOLDER/train/0/question/image/question.png
+        manifests = {folder / "generated.json" for path in paths if path for folder in path.resolve().parents[4:5]}
+        return any(Generator(**read_json(path)["settings"]).resembles_raven for path in manifests if path.is_file())
 
     def all(self) -> Iterator[Puzzle]:
         return (puzzle for split in SPLITS for puzzle in self.splits[split])
@@ -108,9 +120,10 @@ def _generated(data: Data) -> Selection:
 
 
 def from_prepared(prepared: Prepared, data: Data, explicit: Collection[str] | None = None) -> Selection:
-    own = {key: prepared.manifest["settings"][key] for key in ("split", "split_seed", "reasoning")}
+    stored = Data().model_dump() | prepared.manifest["settings"]
+    own = {key: stored[key] for key in ("split", "split_seed", "reasoning", "contrast")}
     if data.reasoning == "none":
-        del own["reasoning"]
+        del own["reasoning"], own["contrast"]
     elif own["reasoning"] == "none" and data.think:
         raise UserError(f"{prepared.folder} was prepared without reasoning: add data.reasoning=none, or prepare again")
     for key, value in own.items():

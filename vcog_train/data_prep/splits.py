@@ -46,9 +46,13 @@ def deal_templates(levels: Mapping[str, int], seed: int) -> dict[str, str]:
     }
 
 
+def deal_mars(seed: int) -> dict[str, str]:
+    """All 80 templates are dealt whichever are present, so that a template is in one split in every source."""
+    return deal_templates({template: level for template, (_, level) in mars_templates().items()}, seed)
+
+
 def _template_split(puzzles: list[Puzzle], seed: int) -> list[str]:
-    # All 80 MaRs templates are dealt whichever are present, so that a template is in one split in every source.
-    dealt = deal_templates({template: level for template, (_, level) in mars_templates().items()}, seed)
+    dealt = deal_mars(seed)
     others = {p.template: p.level or 0 for p in puzzles if p.template not in dealt and not _generated_split(p)}
     dealt |= deal_templates(others, seed)
     return [_generated_split(puzzle) or dealt[puzzle.template] for puzzle in puzzles]

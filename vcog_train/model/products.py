@@ -24,7 +24,9 @@ def _has_kernels() -> bool:
     return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
-def attend(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, lengths: Sequence[int] | None) -> torch.Tensor:
+def attend(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, lengths: Sequence[int] | None
+) -> torch.Tensor:
     """[rows, heads, length, width] -> [rows, length, heads, width]
 
     With each row's length it is causal, and results beyond a row's end are arbitrary. Longest first is fastest.

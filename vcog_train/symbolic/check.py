@@ -1,7 +1,7 @@
 """Reads a reply's reasoning against the true scenes, and says which of its claims hold."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from string import ascii_lowercase
 from typing import Literal
@@ -15,6 +15,7 @@ Words = tuple[str, ...]
 
 _SPELLINGS = {"color": "colour", "colors": "colours", "center": "centre", "gray": "grey"}
 _PLURALS = {f"{each}s": each for slots in SLOTS.values() for slot in slots for each in slot.attributes}
+_CONTRAST = re.compile(r"(?<![\w/-])([\w/-]+) (\(not [\w/-]+\))", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"\.|(?<![:;,])\n|</?think>", re.IGNORECASE)
 
 
@@ -54,6 +55,7 @@ class _Statement:
     topic: str
     text: str
     words: Words
+    contrasts: Words = ()  # a verdict's, such as "red (not blue)"
 
 
 def check(think: str, symbols: Symbols, order: Sequence[int]) -> Check:
@@ -82,6 +84,10 @@ def _words(text: str) -> Words:
     return tuple(_SPELLINGS.get(word, word) for word in re.findall(r"[^\W_]+", text.lower()) if word != "at")
 
 
+def _in_any_order(texts: Iterable[str]) -> Words:
+    return tuple(word for words in sorted(map(_words, texts)) for word in words)
+
+
 def _read(think: str) -> tuple[list[_Statement], tuple[str, ...]]:
     statements: list[_Statement] = []
     unread, feature, task = [], "", _words(explain.TASK)
@@ -93,7 +99,7 @@ def _read(think: str) -> tuple[list[_Statement], tuple[str, ...]]:
         if words == task:
             task = ()
         elif len(head) == 1 and len(head[0]) == 1 and head[0] in ascii_lowercase:
-            statements += _read_verdict(head[0].upper(), text, words[1:])
+            statements += _read_verdict(head[0].upper(), text)
         elif 0 < len(head) <= 3 and head[-1] in _PLURALS:
             feature = " ".join([*head[:-1], _PLURALS[head[-1]]])
             statements.append(_Statement("perception", f"{feature} cells", text, words[len(head) :]))
@@ -106,12 +112,14 @@ def _read(think: str) -> tuple[list[_Statement], tuple[str, ...]]:
     return statements, tuple(unread)
 
 
-def _read_verdict(letter: str, text: str, words: Words) -> Iterator[_Statement]:
+def _read_verdict(letter: str, text: str) -> Iterator[_Statement]:
+    words = _words(_CONTRAST.sub(r"\1", text))[1:]
+    contrasts = _in_any_order(match[0] for match in _CONTRAST.finditer(text))
     end = next((index for index, word in enumerate(words) if word in ("fits", "wrong")), len(words))
     if words[:end]:
         yield _Statement("perception", f"option {letter}", text, words[:end])
     if words[end:]:
-        yield _Statement("choice", f"verdict {letter}", text, words[end:])
+        yield _Statement("choice", f"verdict {letter}", text, words[end:], contrasts)
 
 
 def _truths(
@@ -140,6 +148,8 @@ def _truths(
         faults = {_words(labels[feature]) for feature in symbols.faults(option)}
         truths[f"option {letter}"] = descriptions(option)
         truths[f"verdict {letter}"] = faults or {("fits",)}
+        truths[f"contrasts verdict {letter}"] = {_in_any_order(explain.contrasts(symbols, option).values())}
+        optional.add(f"contrasts verdict {letter}")
     return truths, tuple(topic for topic in truths if topic not in optional)
 
 
@@ -147,6 +157,8 @@ def _holds(statement: _Statement, truths: dict[str, set[Words]]) -> bool:
     allowed = truths.get(statement.topic, set())
     if statement.kind != "choice":
         return statement.words in allowed
+    if statement.contrasts and statement.contrasts not in truths.get(f"contrasts {statement.topic}", ()):
+        return False
     if ("fits",) in allowed:
         return statement.words == ("fits",)
     # One fault is enough, but all that are named must be real.

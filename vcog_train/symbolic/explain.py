@@ -3,7 +3,7 @@
 Every word follows from the picture and the words before it, so that a small model can learn it from left to right.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from vcog_train.puzzles.puzzle import Reasoning
 from vcog_train.symbolic.scenes import FIXED_VALUES, SLOTS, Element, Feature, RowRule, Rule, Scene, Slot, Symbols, taken
@@ -39,7 +39,8 @@ _SLOT_PLACES |= {"outer": "outside", "inner": "inside"}
 _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 
 
-def explain(symbols: Symbols) -> Reasoning:
+def explain(symbols: Symbols, contrast: bool = False) -> Reasoning:
+    """With `contrast`, each wrong value of an option is followed by the one that is needed."""
     layout, order, silent = symbols.layout, reading_order(symbols), unmentioned(symbols)
     rules = {(rule.slot, rule.attribute): rule for rule in symbols.rules}
     labels = {
@@ -52,7 +53,8 @@ def explain(symbols: Symbols) -> Reasoning:
     def verdict(option: Scene) -> str:
         wrong = symbols.faults(option)
         faults = [name for feature, name in labels.items() if feature in wrong]
-        return f"{phrase(option, order, silent)}; {f'wrong {faults[0]}' if faults else 'fits'}."
+        needed = contrasts(symbols, option) if contrast else {}
+        return f"{phrase(option, order, silent, needed)}; {f'wrong {faults[0]}' if faults else 'fits'}."
 
     lines = [
         f"{name.capitalize()}s: {seen(rules[feature])}. {inferred(rules[feature])}." for feature, name in labels.items()
@@ -132,14 +134,27 @@ def inferred(rule: Rule | RowRule) -> str:
     return f"{RULE_WORDS[pattern(rule)]}, so {_word(rule.value(2, 2))}"
 
 
-def phrase(scene: Scene, order: Sequence[int], silent: Collection[Feature]) -> str:
-    return ", ".join(
-        _element({each: value for each, value in scene[slot].items() if (slot, each) not in silent}) for slot in order
-    )
+def contrasts(symbols: Symbols, option: Scene) -> dict[Feature, str]:
+    """The words for each wrong value of an option."""
+    missing = symbols.missing
+    return {
+        (slot, each): f"{_word(option[slot][each])} (not {_word(missing[slot][each])})"
+        for slot, each in symbols.faults(option)
+    }
+
+
+def phrase(
+    scene: Scene, order: Sequence[int], silent: Collection[Feature], instead: Mapping[Feature, str] | None = None
+) -> str:
+    def words(slot: int) -> Element:
+        said = (each for each in scene[slot] if (slot, each) not in silent)
+        return {each: (instead or {}).get((slot, each), _word(scene[slot][each])) for each in said}
+
+    return ", ".join(_element(words(slot)) for slot in order)
 
 
 def _element(element: Element) -> str:
-    looks, place = ([_word(element[each]) for each in group if each in element] for group in (_LOOKS, _PLACE))
+    looks, place = ([element[each] for each in group if each in element] for group in (_LOOKS, _PLACE))
     if "number" in element:  # its places follow no rule
         return " ".join([element["number"], *looks])
     return " ".join([*looks, "at", *place] if place else looks)

@@ -26,7 +26,7 @@ def levels(settings: Generator) -> list[int]:
     return sorted({level for by_level in frames_of(settings, "train").values() for level in by_level})
 
 
-def generate(settings: Generator, split: str, index: int) -> Puzzle:
+def generate(settings: Generator, split: str, index: int, contrast: bool = False) -> Puzzle:
     by_kind = frames_of(settings, split)
     name = f"{settings.seed}/{split}/{index}"  # a string is hashed, so neighbouring seeds share nothing
     # The mixture has a stream of its own, so that adding a kind leaves the remaining puzzles as they are.
@@ -56,6 +56,6 @@ def generate(settings: Generator, split: str, index: int) -> Puzzle:
         layout=layout,
         distractors=draft.distractors,
         descriptions=tuple(describe(layout, scene) for scene in symbols.options),
-        reasoning=explain(symbols),
+        reasoning=explain(symbols, contrast),
         scenes={**symbols.to_json(), "palette": draft.palette, "grid_lines": grid_lines},
     )

@@ -43,6 +43,14 @@ class Parent:
             name = f"{located.run.name}{f'/{folder.name}' * (not is_final)}" if located.run else folder.name
         return cls(name, located)
 
+    @property
+    def generation(self) -> int:
+        """How many of our runs the weights have been through."""
+        count, run = 0, self.located.record
+        while run:
+            count, run = count + 1, run.get("parent")
+        return count
+
     def with_data(self, recipe: Recipe) -> Recipe:
         """The parent's data settings, wherever the recipe and the command line say nothing."""
         record, run = self.located.record, self.located.run
@@ -51,7 +59,7 @@ class Parent:
         own, asked = dict(flatten(record["recipe"]["data"], "data.")), _asked(recipe)
         if own["data.reasoning"] != "solver":  # GRPO reads no reasoning, and only the solver's brings scenes along
             own = {key: value for key, value in own.items() if not key.startswith("data.teacher.")}
-            own |= {"data.reasoning": "none", "data.annotations": None}
+            own |= {"data.reasoning": "none", "data.contrast": False, "data.annotations": None}
         source = own["data.source"]
         if run and source != "generated" and asked.keys().isdisjoint(_NEED_THE_SOURCE):
             # The run's own copy has exactly its split, wherever the source now is.
@@ -106,7 +114,13 @@ class Parent:
                 "benchmarks": sorted({*data["benchmarks"], *before["data"]["benchmarks"]}),  # their licences carry over
                 "resembles_raven": data["resembles_raven"] or before["data"].get("resembles_raven", False),
             }
-        lineage = {"parent": self.identity(), "templates": sorted(templates), "held_out_templates": sorted(held_out)}
+        lineage: dict[str, Any] = {
+            "parent": self.identity(),
+            "templates": sorted(templates),
+            "held_out_templates": sorted(held_out),
+        }
+        streams = [set(run["never_streamed"]) for run in (record, before) if run.get("never_streamed") is not None]
+        lineage["never_streamed"] = sorted(set.intersection(*streams)) if streams else None
         return record | lineage | {"data": data}
 
     def changes(self, earlier: dict[str, Any]) -> list[str]:

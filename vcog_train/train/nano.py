@@ -1,7 +1,8 @@
 """A small random Qwen2-VL with a vocabulary of the generator's words. It needs no download."""
 
+from functools import cache
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import torch
 import transformers
@@ -27,7 +28,7 @@ _TEMPLATE = (
     "{% if add_generation_prompt %}<|im_start|>assistant{{ '\\n' }}{% endif %}"
 )
 # Each value is one token, and so is each stretch of fixed words between values, such as ".\nUpper colours:".
-_PIECE = r"</?\w+>|\.?\n[^:.\n]{1,30}:|\. [A-Z][^,.\n]{1,30}, so|\.\nNeed|; (?:wrong|fits)| ?[\w-]+|[\s\S]"
+_PIECE = r"</?\w+>|\.?\n[^:.\n]{1,30}:|\. [A-Z][^,.\n]{1,30}, so|\.\nNeed|; (?:wrong|fits)| \(not| ?[\w-]+|[\s\S]"
 _PUZZLES_FOR_WORDS = 4000
 _HEAD = 32
 _MATRIX_SIDE = 384  # larger images are scaled down
@@ -76,15 +77,15 @@ def save_nano(shape: Nano, seed: int, folder: Path) -> Path:
     return folder
 
 
-def _tokenizer() -> transformers.PreTrainedTokenizerFast:
+@cache
+def _tokenizer() -> Any:
     """Text that the generator never writes is spelled in bytes."""
     splitter = pre_tokenizers.Sequence(
         [pre_tokenizers.Split(Regex(_PIECE), "isolated"), pre_tokenizers.ByteLevel(False, use_regex=False)]
     )
-    everything = Generator(
-        kinds=("cycles",) * 4 + get_args(Kind), options=8, shape_sets="mixed", distractors="mixed", greyscale=0.2
-    )
-    puzzles = (generate(everything, "train", index) for index in range(_PUZZLES_FOR_WORDS))
+    kinds: tuple[Kind, ...] = ("cycles", "cycles", "cycles", "cycles", *get_args(Kind))
+    everything = Generator(kinds=kinds, options=8, shape_sets="mixed", distractors="mixed", greyscale=0.2)
+    puzzles = (generate(everything, "train", index, contrast=index % 2 == 0) for index in range(_PUZZLES_FOR_WORDS))
     texts = ["system\n", "user\n", "assistant\n", *(write_reply(Sample.shuffled(p, 0), True) for p in puzzles)]
     texts += [THINK.option_label.format(letter=letter) for letter in "ABCDEFGH"]
     pieces = {piece for text in texts for piece, _ in splitter.pre_tokenize_str(text)}

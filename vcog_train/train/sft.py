@@ -27,6 +27,7 @@ from vcog_train.model.ranks import Ranks
 from vcog_train.model.runs import ADAPTER, FORMAT, INITIAL, RESUME, WHOLE
 from vcog_train.model.tokens import Tokenizer
 from vcog_train.model.whole import make_trainable
+from vcog_train.puzzles.names import RAVEN_NOTE
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.train import zero
 from vcog_train.train.batches import Batches
@@ -56,6 +57,7 @@ class TrainingData:
     held_out: Sequence[str]  # the templates of its test splits
     curriculum: Callable[[int, float], Puzzle] | None = None
     curriculum_templates: Sequence[str] = ()  # real templates whose layout and rules it may draw
+    never_streamed: Sequence[str] | None = None  # templates that it leaves out
 
 
 def open_base(recipe: Recipe, name: str, ranks: Ranks, revision: str | None = None) -> Base:
@@ -95,7 +97,7 @@ def fine_tune(
     with ranks.together():
         record = _record(recipe, base, data, prompt, dtype, ranks) | asdict(fitted)
         record |= {"templates": [*surveyed.templates, *data.curriculum_templates], "held_out_templates": data.held_out}
-        record = parent.passed_on(record)
+        record = parent.passed_on(record | {"never_streamed": data.never_streamed})
         if parent.located.adapter and parent.located.record:
             published_base(parent.located.record["base"], base, None)  # refuses other weights than the adapter's own
     ranks.require_same({f"the adapter of model={recipe.model}": (record["parent"] or {}).get("adapter")})
@@ -264,6 +266,7 @@ def _summary(recipe: Recipe, record: dict[str, Any], model: Any, stream: Stream,
             f"Updates: {stream.steps} of {stream.batch_size} puzzles; {work}; "
             f"feature cache {'on' if recipe.caches_features else 'off'}; "
             f"activation checkpointing {'on' if record['checkpointing'] else 'off'}",
+            *[RAVEN_NOTE] * record["data"]["resembles_raven"],
             surveyed.report,
         ]
     )
