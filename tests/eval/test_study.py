@@ -41,11 +41,11 @@ def study(vcog, tiny_model, source):
     return run
 
 
-ROWS = {"table2": 2, "table3": 7, "table4": 3, "table5": 8, "table8": 1, "leakage": 2}
+ROWS = {"table2": 2, "table3": 7, "table4": 3, "table5": 8, "table8": 1, "leakage": 2, "vision": 2}
 
 
 def test_every_bundled_study_is_tested():
-    assert set(bundled("study")) == {*ROWS, "table6"}  # which is in test_forgetting.py
+    assert set(bundled("study")) == {*ROWS, "table6", "grpo"}  # in test_forgetting.py and test_grpo.py
 
 
 @pytest.mark.parametrize("name", ROWS)

@@ -186,3 +186,8 @@ def test_the_folder_holds_the_puzzles(tmp_path, monkeypatch, count):
         assert [Picture.from_file(folder / name).digest for name in files] == [each.digest for each in puzzle.pictures]
         assert [path.name for path in (folder / "answer/image").iterdir()] == [f"{puzzle.key}.png"]
         assert json.loads((folder / "choice/text/annotation.json").read_text())["2.png"] == puzzle.descriptions[2]
+
+
+def test_a_repeated_layout_is_drawn_more_often():
+    settings = Generator(layouts=("single", "double", "double", "double"), levels=(1,))
+    assert 260 < sum(generate(settings, "train", index).layout == "double" for index in range(400)) < 340

@@ -97,6 +97,7 @@ def test_settings_that_cannot_work_are_refused(run, vcog, tmp_path):
     words = ["train", *SMALL, f"output={tmp_path / 'run'}"]
     assert "needs whole matrices" in Job(words, "zero2").ends_with(2)
     assert "cannot be trained whole" in vcog(*words, "train.quantize=4bit", fails=True)
+    assert "only random weights" in vcog("eval", "model=nano", f"output={tmp_path / 'scores'}", fails=True)
     assert "no adapter" in vcog("export", run, "merge=false", f"output={tmp_path / 'export'}", fails=True)
 
 
@@ -135,3 +136,8 @@ def test_a_pretrained_model_can_be_trained_whole(train_words, tiny_model, vcog, 
         for folder in (tiny_model("smolvlm"), tmp_path / "export")
     )
     assert not any(torch.equal(start[name], end[name]) for name in start if name.endswith("weight"))
+
+
+def test_a_study_trains_it_from_scratch(vcog, tmp_path):
+    printed = vcog("study", "table4", "only=vcog,vcog_no_reasoning", "seeds=0", *SMALL, f"output={tmp_path}")
+    assert printed.count("a curriculum of 24 puzzles in 6 updates") == 2

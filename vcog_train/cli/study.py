@@ -12,7 +12,7 @@ from vcog_train.cli.arguments import Arguments
 from vcog_train.cli.eval import score_model
 from vcog_train.cli.export import export
 from vcog_train.cli.train import train
-from vcog_train.config import NANO, Export
+from vcog_train.config import NANO, Data, Export, Recipe
 from vcog_train.data_prep.prepare import check_settings
 from vcog_train.data_prep.selection import select
 from vcog_train.data_prep.splits import TESTED
@@ -67,13 +67,16 @@ def _check(cells: Sequence[Cell], output: Path, scores_puzzles: bool) -> None:
     firsts = [cell for cell in cells if cell.seed == cells[0].seed]  # a seed changes nothing that is checked here
     trained, selected = list(dict.fromkeys(cell.training for cell in firsts if cell.training)), cache(select)
     for recipe in trained:
-        check_settings(recipe.data)
-        selected(recipe.data)
-    for recipe in (cell.scoring for cell in firsts if scores_puzzles):
-        splits = selected(recipe.data.model_copy(update={"think": False})).splits
+        check_settings(_data(recipe))
+        selected(_data(recipe))
+    for cell in firsts if scores_puzzles else ():
+        recipe = cell.scoring
+        data = _data(cell.training) if cell.training and not cell.has_source else recipe.data
+        splits = selected(data.model_copy(update={"think": False})).splits
         for puzzle in (puzzle for split in TESTED for puzzle in splits[split][:1]):
             as_shown(Sample.shuffled(puzzle, recipe.seed), recipe.eval)  # refuses a source without descriptions
-        open_responder(recipe, locate_model(recipe))
+        if not (cell.training and recipe.model == NANO):  # which does not exist yet
+            open_responder(recipe, locate_model(recipe))
     if trained:
         from vcog_train.model.ranks import start_ranks
         from vcog_train.train.sft import open_base
@@ -86,6 +89,10 @@ def _check(cells: Sequence[Cell], output: Path, scores_puzzles: bool) -> None:
         if cell.training and result(place):
             train(cell.training, place)  # refuses a finished run of other settings, and changes nothing
     release_freed_memory()
+
+
+def _data(training: Recipe) -> Data:
+    return (Parent.find(training).with_data(training) if training.train.method == "grpo" else training).data
 
 
 def _in_turn(cells: Sequence[Cell]) -> Iterator[Cell]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vcog_train.chat import Chat, Reply, Sample, read_description
-from vcog_train.config import Eval, Recipe
+from vcog_train.config import NANO, Eval, Recipe
 from vcog_train.errors import UserError
 from vcog_train.eval.controls import CONTROLS
 from vcog_train.eval.journal import Journal
@@ -113,6 +113,8 @@ Responder = Control | ChatResponder
 
 def locate_model(recipe: Recipe) -> Located | None:
     """None for a responder that has no files."""
+    if recipe.model == NANO:
+        raise UserError("nano has only random weights: train it with `vcog train recipe=nano`, and score that run")
     return None if recipe.model in CONTROLS or is_api_model(recipe.model) else locate(recipe.model, recipe.base)
 
 

@@ -9,7 +9,6 @@ from safetensors.torch import load_file, save
 
 from vcog_train.files import write_bytes
 from vcog_train.model.inference import patch_embeddings
-from vcog_train.model.loading import Base
 
 WEIGHTS = "model.safetensors"
 
@@ -20,10 +19,10 @@ def make_trainable(model: Any) -> Any:
     return model.requires_grad_(True)
 
 
-def save_whole(base: Base, weights: Mapping[str, torch.Tensor], folder: Path) -> None:
-    """`weights` holds the parameters by name, gathered if they were sharded."""
-    base.config.save_pretrained(folder)
-    base.processor.save_pretrained(folder)
+def save_whole(config: Any, processor: Any, weights: Mapping[str, torch.Tensor], folder: Path) -> None:
+    """`weights` holds the whole parameters by name. The model's own save writes on rank 0 only."""
+    config.save_pretrained(folder)
+    processor.save_pretrained(folder)
     tensors = {name: weight.detach().cpu().contiguous() for name, weight in weights.items()}
     write_bytes(folder / WEIGHTS, save(tensors, {"format": "pt"}))
 

@@ -86,7 +86,7 @@ def _survey(
     found: list[tuple[Kind, Frame]] = []
     problems: Problems = {}
     for kind in dict.fromkeys(settings.kinds):
-        for layout in (name for name in _layouts(kind) if name in layouts):
+        for layout in (name for name in _layouts(kind) for named in layouts if named == name):
             try:
                 if kind == "cycles":
                     found += [(kind, frame) for frame in cycles.frames(settings, layout, novel, share)]

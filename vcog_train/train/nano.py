@@ -10,6 +10,7 @@ from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 
 from vcog_train.chat import DIRECT, THINK, Sample, write_reply
 from vcog_train.config import Generator, Kind, Nano
+from vcog_train.model.whole import save_whole
 from vcog_train.symbolic.generate import generate
 
 _CONTROLS = {
@@ -35,7 +36,6 @@ _MATRIX_SIDE = 384  # larger images are scaled down
 
 
 def save_nano(shape: Nano, seed: int, folder: Path) -> Path:
-    transformers.logging.disable_progress_bar()
     tokenizer = _tokenizer()
     ids = {f"{name}_token_id": tokenizer.convert_tokens_to_ids(token) for name, token in _CONTROLS.items()}
     text = {
@@ -62,7 +62,8 @@ def save_nano(shape: Nano, seed: int, folder: Path) -> Path:
     }
     config = transformers.Qwen2VLConfig(text_config=text, vision_config=vision, tie_word_embeddings=False, **ids)
     torch.manual_seed(seed)
-    transformers.Qwen2VLForConditionalGeneration(config).save_pretrained(folder)
+    model = transformers.Qwen2VLForConditionalGeneration(config)
+    config.architectures = [type(model).__name__]
     images = transformers.Qwen2VLImageProcessor(
         patch_size=shape.patch,
         merge_size=shape.merge,
@@ -73,7 +74,8 @@ def save_nano(shape: Nano, seed: int, folder: Path) -> Path:
         image_std=[0.25] * 3,
     )
     videos = transformers.Qwen2VLVideoProcessor()
-    transformers.Qwen2VLProcessor(images, tokenizer, videos, chat_template=_TEMPLATE).save_pretrained(folder)
+    processor = transformers.Qwen2VLProcessor(images, tokenizer, videos, chat_template=_TEMPLATE)
+    save_whole(config, processor, dict(model.named_parameters()), folder)
     return folder
 
 

@@ -156,7 +156,7 @@ class PackTrainer(Trainer):
         with self.folder.sealed(name) as stage:
             with self.ranks.together():
                 if self.folder.keeper and self.recipe.trains_whole:
-                    save_whole(self.base, weights, stage)
+                    save_whole(self.base.config, self.base.processor, weights, stage)
                 elif self.folder.keeper:
                     save_adapter(self.model, weights, self.base.name, self.base.revision, stage)
             yield stage
