@@ -1,4 +1,4 @@
-# A Qwen2-VL-shaped model of 25M parameters, trained whole from random weights on generated puzzles. No download.
+# A Qwen2-VL-shaped model of 24M parameters, trained whole from random weights on generated puzzles. No download.
 # The puzzles have MaRs' layouts, shape sets and colours, and none has the rules of a MaRs template.
 model: nano
 data:

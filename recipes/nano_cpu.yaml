@@ -1,4 +1,4 @@
-# `nano` at a ninth of the size, for a machine with no GPU.
+# `nano` at an eighth of the size, for a machine with no GPU.
 extends: nano
 nano: {width: 160, layers: 4, vision_width: 96, vision_layers: 1}
 train:

@@ -20,7 +20,7 @@ if __name__ == "__main__":
     model = LocalModel(Located(job["model"]), None, Eval(precision="bf16"))
     model._model  # noqa: B018  # loading is not timed, for the peer either
     passes = []
-    with patch.object(Decoder, "_has_answered", return_value=False), patch.object(Decoder, "_stops", set()):
+    with patch.object(Decoder, "_has_answered", return_value=False), patch.object(Decoder, "stops", set()):
         for _ in range(2):
             start = now()
             chats = [

@@ -25,7 +25,7 @@ if __name__ == "__main__":
     Rollouts.require_signal = lambda self: clock.mark() or first_replies(self)
     Monitor.on_step_end = lambda *args, **kwargs: end_step(*args, **kwargs) or clock.mark()
     if not job["adapter"]:
-        patch.object(Decoder, "_stops", set()).start()
+        patch.object(Decoder, "stops", set()).start()
         patch("vcog_train.train.policy.rewards", lambda *_: Rewards(random.random(), 1, None)).start()
     if code := main(["train", "recipe=vcog_grpo", f"output={job['scratch']}", *job["settings"]]):
         raise SystemExit(code)

@@ -122,10 +122,11 @@ def test_a_run_caches_nothing_and_its_scores_say_what_it_met(train_words, real_d
         return printed, {(row["benchmark"], row.get("seen")) for row in rows}
 
     printed, seen = scored("real", f"data.source={real_data / 'vcog-bench'}")
-    assert RAVEN_NOTE in printed and seen == {("mars", True), ("raven", False)}
+    assert RAVEN_NOTE in printed and seen == {("mars", False), ("raven", False)}
+    assert ("mars", True) in scored("trained", f"data.source={real_data / 'vcog-bench'}", "eval.split=train")[1]
     printed, seen = scored("own")
     assert RAVEN_NOTE not in printed and seen == {("generated", False)}
-    assert ("generated", False) not in scored("others", "data.source=generated", "eval.split=train")[1]
+    assert ("generated", None) in scored("others", "data.source=generated")[1]
     vcog("export", run, f"output={tmp_path / 'export'}")
     assert RAVEN_NOTE in (tmp_path / "export" / "README.md").read_text()
 

@@ -189,6 +189,6 @@ def test_puzzles_without_scenes_earn_no_claims(vcog, whole, source, tmp_path):
 def test_the_study_pairs_grpo_with_the_run_that_it_started_from(vcog, whole, source, tmp_path):
     quick = [*QUICK, "grpo.group_size=4", "grpo.max_new_tokens=120", "eval.max_new_tokens=8", "seeds=0"]
     printed = vcog("study", "grpo", f"model={whole}", f"data.source={source}", *quick, f"output={tmp_path}")
-    assert record(tmp_path / "runs" / "grpo-seed0")["parent"]["name"] == "whole" and "vs Supervised" in printed
+    assert record(tmp_path / "runs" / "grpo-seed0")["parent"]["name"] == "whole" and "from Supervised" in printed
     # With no source, GRPO takes its parent's.
     assert "then GRPO" in vcog("study", "grpo", "only=grpo", f"model={whole}", *quick, f"output={tmp_path / 'own'}")

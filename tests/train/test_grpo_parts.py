@@ -68,7 +68,7 @@ def test_each_token_is_where_its_draw_falls_in_a_plain_forward_pass(family, tiny
     draws = torch.rand(3, 5, 70, generator=torch.Generator().manual_seed(0))
     draws[:, 1, :9], draws[:, 2, :40], draws[:, 3] = draws[:, 0, :9], draws[:, 0, :40], draws[:, 0]  # late splits
     stops, rows, step = set(range(0, 900, 110)), [], Decoder.step
-    monkeypatch.setattr(Decoder, "_stops", stops)
+    monkeypatch.setattr(Decoder, "stops", stops)
     monkeypatch.setattr(Decoder, "step", lambda *given: rows.append(len(given[2])) or step(*given))
     groups = sample(Decoder(model, tokenizer, features, 500), prompts, draws, 0.7)
 

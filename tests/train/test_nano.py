@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 
 import pytest
@@ -129,7 +130,9 @@ def test_its_export_has_its_scores_and_the_example_runs(run, vcog, tmp_path, mon
 
 
 def test_a_pretrained_model_can_be_trained_whole(train_words, tiny_model, vcog, tmp_path):
-    vcog("train", *train_words(tmp_path / "run", "train.whole=true", "train.max_steps=2", family="smolvlm"))
+    words = train_words(tmp_path / "run", "train.whole=true", "train.max_steps=2", family="smolvlm")
+    assert "lora.rank would have no effect" in vcog("train", *words, fails=True)
+    vcog("train", *(word for word in words if not word.startswith("lora.")))
     vcog("export", tmp_path / "run", f"output={tmp_path / 'export'}")
     start, end = (
         Base.open(str(folder), None).load(torch.float32, torch.device("cpu")).state_dict()
@@ -141,3 +144,31 @@ def test_a_pretrained_model_can_be_trained_whole(train_words, tiny_model, vcog, 
 def test_a_study_trains_it_from_scratch(vcog, tmp_path):
     printed = vcog("study", "table4", "only=vcog,vcog_no_reasoning", "seeds=0", *SMALL, f"output={tmp_path}")
     assert printed.count("a curriculum of 24 puzzles in 6 updates") == 2
+
+
+def test_an_adapter_on_it_is_scored_on_no_other_weights(run, source, vcog, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(run, "parent")
+    quick = ["lora.rank=2", "train.max_steps=1", "train.batch_size=2", "eval.max_new_tokens=2"]
+    vcog("train", "model=parent", f"data.source={source}", *quick, "output=child")
+    assert record(tmp_path / "child")["recipe"]["data"]["contrast"] is True
+    vcog("export", "child", "output=export")
+    card = (tmp_path / "export" / "README.md").read_text()
+    assert "random weights" in card and "BASE = 'parent-model'" in card
+
+    shutil.move("parent", "moved")
+    shutil.copytree("moved/checkpoint-2", "parent-model")
+    assert "say where it is with base=" in vcog("eval", "model=child", "output=a", fails=True)
+    assert "not those" in vcog("eval", "model=child", "base=moved/checkpoint-2", "output=a", fails=True)
+    assert "not those" in vcog("eval", "model=export", f"data.source={source}", "output=a", fails=True)
+    assert "generated: " in vcog("eval", "model=child", "base=moved", "output=a")
+
+
+def test_real_puzzles_are_a_test_of_it_under_any_split(real_data, vcog, tmp_path):
+    run = tmp_path / "run"
+    vcog("train", *(word.replace("validation_count=3", "validation_count=0") for word in SMALL), f"output={run}")
+    real = [f"data.source={real_data / 'vcog-bench'}", "eval.split=all", "data.limit=2"]
+    vcog("eval", f"model={run}", *real, f"output={tmp_path / 'scores'}")
+    vcog("export", run, f"output={tmp_path / 'export'}")
+    card = (tmp_path / "export" / "README.md").read_text()
+    assert "| mars |" in card and "not test scores" not in card and "includes the training split" not in card

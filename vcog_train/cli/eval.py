@@ -96,6 +96,8 @@ def _select(
         return recipe, select(recipe.data.model_copy(update={"think": False}))
     # A tuned model is tested on the split that it was trained under, whatever the source.
     own = {key: value for key, value in flatten(located.record["recipe"]) if key.startswith(_INHERITED)}
+    if located.record["recipe"]["data"]["source"] != "generated":  # then its counts were not those of any split
+        own = {key: value for key, value in own.items() if not key.endswith("count")}
     asked = dict(flatten(recipe.model_dump(exclude_unset=True)))
     inherited = validate(Recipe, own, asked | {"data.think": False})
     if located.run and not has_source:

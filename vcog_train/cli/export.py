@@ -9,8 +9,9 @@ from pathlib import Path
 
 from vcog_train.chat import Sample
 from vcog_train.cli.arguments import Arguments
-from vcog_train.config import Export, validate
+from vcog_train.config import Export, Generator, validate
 from vcog_train.data_prep.prepared import Prepared
+from vcog_train.data_prep.selection import GeneratedPuzzles
 from vcog_train.errors import UserError
 from vcog_train.files import cache_folder, require_unused
 from vcog_train.model.runs import EXPORT_RECORD, RUN_RECORD, Located, locate
@@ -72,10 +73,11 @@ def _open_run(source: Path, settings: Export) -> tuple[Located, list[Sample]]:
     located = locate(str(source.resolve()), settings.base) if source.is_dir() else None
     if not (located and located.run):
         raise UserError(f"{source} is not a run or one of its checkpoints: it has no {RUN_RECORD}")
-    if not settings.base and Path(located.base).is_absolute() and not Path(located.base).is_dir():
-        raise UserError(f"the run's base model is no longer at {located.base}: say where it is with base=MODEL")
     data = Prepared.open(located.run / "data")
-    puzzles = islice(chain(data.stream("validation"), data.stream("train")), _CHECKED_PUZZLES)
+    puzzles = [*islice(chain(data.stream("validation"), data.stream("train")), _CHECKED_PUZZLES)]
+    if not puzzles and located.record:  # a curriculum stores none of its own
+        generator = Generator(**located.record["recipe"]["data"]["generator"])
+        puzzles = [*GeneratedPuzzles(generator, "train", _CHECKED_PUZZLES)]
     return located, [Sample.shuffled(puzzle, seed=0) for puzzle in puzzles]
 
 

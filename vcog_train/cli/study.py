@@ -12,7 +12,7 @@ from vcog_train.cli.arguments import Arguments
 from vcog_train.cli.eval import score_model
 from vcog_train.cli.export import export
 from vcog_train.cli.train import train
-from vcog_train.config import NANO, Data, Export, Recipe
+from vcog_train.config import NANO, Export
 from vcog_train.data_prep.prepare import check_settings
 from vcog_train.data_prep.selection import select
 from vcog_train.data_prep.splits import TESTED
@@ -28,7 +28,7 @@ from vcog_train.files import require_unused, write_json
 from vcog_train.model.allocator import release_freed_memory
 from vcog_train.model.api import is_api_model
 from vcog_train.model.runs import locate, result
-from vcog_train.train.lineage import Parent
+from vcog_train.train.lineage import Parent, inherit_data
 
 log = logging.getLogger(__name__)
 
@@ -67,11 +67,11 @@ def _check(cells: Sequence[Cell], output: Path, scores_puzzles: bool) -> None:
     firsts = [cell for cell in cells if cell.seed == cells[0].seed]  # a seed changes nothing that is checked here
     trained, selected = list(dict.fromkeys(cell.training for cell in firsts if cell.training)), cache(select)
     for recipe in trained:
-        check_settings(_data(recipe))
-        selected(_data(recipe))
+        check_settings(inherit_data(recipe).data)
+        selected(inherit_data(recipe).data)
     for cell in firsts if scores_puzzles else ():
         recipe = cell.scoring
-        data = _data(cell.training) if cell.training and not cell.has_source else recipe.data
+        data = inherit_data(cell.training).data if cell.training and not cell.has_source else recipe.data
         splits = selected(data.model_copy(update={"think": False})).splits
         for puzzle in (puzzle for split in TESTED for puzzle in splits[split][:1]):
             as_shown(Sample.shuffled(puzzle, recipe.seed), recipe.eval)  # refuses a source without descriptions
@@ -79,7 +79,7 @@ def _check(cells: Sequence[Cell], output: Path, scores_puzzles: bool) -> None:
             open_responder(recipe, locate_model(recipe))
     if trained:
         from vcog_train.model.ranks import start_ranks
-        from vcog_train.train.sft import open_base
+        from vcog_train.train.job import open_base
 
         for recipe in trained:
             if recipe.model != NANO:
@@ -89,10 +89,6 @@ def _check(cells: Sequence[Cell], output: Path, scores_puzzles: bool) -> None:
         if cell.training and result(place):
             train(cell.training, place)  # refuses a finished run of other settings, and changes nothing
     release_freed_memory()
-
-
-def _data(training: Recipe) -> Data:
-    return (Parent.find(training).with_data(training) if training.train.method == "grpo" else training).data
 
 
 def _in_turn(cells: Sequence[Cell]) -> Iterator[Cell]:

@@ -1,6 +1,7 @@
 """`vcog train`"""
 
 import logging
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +15,8 @@ from vcog_train.data_prep.selection import Selection, select
 from vcog_train.data_prep.splits import TESTED
 from vcog_train.errors import UserError
 from vcog_train.model.runs import INITIAL, result
-from vcog_train.train.lineage import Parent
+from vcog_train.puzzles.names import mars_rules
+from vcog_train.train.lineage import Parent, inherit_data
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +25,7 @@ def run(arguments: Arguments) -> None:
     arguments.expect()
     recipe = load_recipe(arguments.recipe_name, arguments.without("recipe"))
     output = Path(recipe.output or f"runs/{Path(arguments.recipe_name).stem}-seed{recipe.seed}")
-    train(recipe, output)
+    train(recipe, output, arguments.settings)
 
     from vcog_train.model.ranks import end_ranks
 
@@ -31,13 +33,12 @@ def run(arguments: Arguments) -> None:
     log.info("Next: vcog eval model=%s output=DIR, and vcog export %s output=DIR", output, output)
 
 
-def train(recipe: Recipe, output: Path) -> None:
+def train(recipe: Recipe, output: Path, typed: Collection[str] = ()) -> None:
     """Cheap checks come first, so that a mistake is reported before torch is even imported."""
-    parent = None
     if recipe.train.method == "grpo":
         _check_grpo(recipe)
-        parent = Parent.find(recipe)
-        recipe = parent.with_data(recipe)
+    recipe = inherit_data(recipe)
+    _check_used(recipe, typed)
     check_settings(recipe.data)
     check_curriculum(recipe.data)
     selection = select(recipe.data)
@@ -45,12 +46,12 @@ def train(recipe: Recipe, output: Path) -> None:
 
     from vcog_train.model.ranks import start_ranks
     from vcog_train.train.folder import RunFolder, binding_settings
+    from vcog_train.train.job import TrainingData, fine_tune, open_base
     from vcog_train.train.nano import save_nano
-    from vcog_train.train.sft import TrainingData, fine_tune, open_base
 
     ranks = start_ranks()
     with ranks.together():
-        parent = parent or Parent.find(recipe)
+        parent = Parent.find(recipe)
     recipe = parent.with_model(recipe).model_copy(update={"data": selection.data, "output": str(output)})
     ranks.require_same(binding_settings(recipe) | {"the puzzles of data.source": selection.fingerprint})
     with RunFolder.hold(output, ranks) as folder, TemporaryDirectory() as scratch:
@@ -84,6 +85,7 @@ def train(recipe: Recipe, output: Path) -> None:
             curriculum = Curriculum.of(recipe, prepared, parent.generation)
             data = replace(
                 data,
+                held_out=[*held_out, *mars_rules().keys() & curriculum.avoided],
                 curriculum=curriculum.puzzle,
                 curriculum_templates=curriculum.mars_templates,
                 never_streamed=sorted(curriculum.avoided),
@@ -92,6 +94,24 @@ def train(recipe: Recipe, output: Path) -> None:
     found = {name: record.get(f"validation_{name}") for name in ("loss", "reward", "accuracy")}
     scores = "".join(f", validation {name} {value:.4f}" for name, value in found.items() if value is not None)
     log.info("Finished: %.2f puzzles a second%s. Weights: %s", record["puzzles_per_second"], scores, result(output))
+
+
+def _check_used(recipe: Recipe, typed: Collection[str]) -> None:
+    data = recipe.data
+    needs = {
+        "lora.": (not recipe.trains_whole, "a model that is not trained whole"),
+        "nano.": (recipe.model == NANO, "model=nano"),
+        "grpo.": (recipe.train.method == "grpo", "recipe=vcog_grpo"),
+        "data.curriculum.": (data.curriculum.enabled, "data.curriculum.enabled=true"),
+        "data.generator.": (
+            data.curriculum.enabled or data.source == "generated",
+            "a curriculum or data.source=generated",
+        ),
+    }
+    for section, (is_read, what) in needs.items():
+        for key in typed:
+            if key.startswith(section) and key != "data.curriculum.enabled" and not is_read:
+                raise UserError(f"{key} would have no effect: it needs {what}")
 
 
 def _check_grpo(recipe: Recipe) -> None:

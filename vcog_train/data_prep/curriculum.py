@@ -61,6 +61,8 @@ def check_curriculum(data: Data) -> None:
     from vcog_train.symbolic.generate import split_sizes
 
     split_sizes(data.generator)
+    if data.source == "generated" and data.split == "none":
+        raise UserError("a curriculum stores no training puzzles, so data.split=none would leave the run none at all")
     if data.thinks and data.reasoning != "solver":
         raise UserError(
             f"a curriculum's puzzles come with the solver's reasoning, so data.reasoning={data.reasoning} cannot be "
@@ -69,11 +71,11 @@ def check_curriculum(data: Data) -> None:
 
 
 def _mars_held_out(data: Data, prepared: Prepared) -> list[str]:
-    """Also those that `data.limit` or a partial source leaves out, since they may be scored later."""
+    """Also those that the source lacks, since they may be scored later."""
     has_mars = "mars" in prepared.manifest["benchmarks"]
     if data.curriculum.avoid == "mars" or (has_mars and data.split == "paper"):
         return list(mars_rules())
-    dealt = deal_mars(data.split_seed) if has_mars and data.split != "none" else {}
+    dealt = {} if has_mars and data.split == "none" else deal_mars(data.split_seed)
     return [template for template, split in dealt.items() if split != "train"]
 
 

@@ -17,10 +17,11 @@ from vcog_train.model.families import FAMILIES
 from vcog_train.model.features import FeatureCache
 from vcog_train.model.loading import Base, choose_dtype
 from vcog_train.model.memory import FOUR_BIT_BYTES, Costs, Memory
+from vcog_train.model.provenance import published_base
 from vcog_train.model.ranks import Ranks, start_ranks
 from vcog_train.model.runs import Located, is_whole
 from vcog_train.model.stock import StockDecoder, require_room
-from vcog_train.model.tokens import Tokenizer, Tokens
+from vcog_train.model.tokens import Tokenizer, Tokens, control_tokens
 
 _MOST_ROWS = {"cpu": 96, "cuda": 512}
 _STOCK_ROWS = {"cpu": 4, "cuda": 8}  # stock `generate` reads a whole batch's prompts at once
@@ -44,6 +45,8 @@ class LocalModel:
         trained_from = located.record["base"] if located.run and located.record else {}
         if trained_from.get("name") == located.base and trained_from["fingerprint"] != self.base.fingerprint:
             raise UserError(f"{self.base.name} has changed since {located.run} was trained from it")
+        if located.adapter and located.record and (located.run or self.base.is_local):
+            published_base(located.record["base"], self.base, None)  # refuses other weights than the adapter's own
         self._is_trained_whole = bool(located.run and not located.adapter)
         self._decoder: Decoder | StockDecoder | None = None
         self._adapter: Path | None = None
@@ -110,9 +113,7 @@ class LocalModel:
 
     @cached_property
     def _control_token(self) -> re.Pattern[str]:
-        processor = self.base.processor
-        special = [token.content for token in processor.tokenizer.added_tokens_decoder.values() if token.special]
-        return re.compile("|".join(map(re.escape, [*special, str(getattr(processor, "image_token", "<image>"))])))
+        return control_tokens(self.base.processor)
 
     def _defused(self, chat: Chat) -> Chat:
         """A description or an earlier round's reply can spell a control token, which must not act as one."""

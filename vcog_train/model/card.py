@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 import yaml
 
+from vcog_train.model.runs import is_from_scratch
 from vcog_train.puzzles.names import RAVEN_NOTE, licence_note
 
 CARD = "README.md"
@@ -39,9 +40,10 @@ def model_card(record: dict[str, Any]) -> str:
         this_folder=_THIS_FOLDER,
         licences=[licence_note(benchmark) for benchmark in record["data"]["benchmarks"]],
         split=_split(record),
+        from_scratch=is_from_scratch(record),
         raven_note=RAVEN_NOTE,
-        tests=[score for score in export["scores"] if _is_test(score, recipe["data"]["split"])],
-        others=[score for score in export["scores"] if not _is_test(score, recipe["data"]["split"])],
+        tests=[score for score in export["scores"] if _is_test(score, record)],
+        others=[score for score in export["scores"] if not _is_test(score, record)],
         check=check_summary(export),
     )
 
@@ -68,9 +70,14 @@ def check_summary(export: dict[str, Any]) -> str:
     return summary
 
 
-def _is_test(score: dict[str, Any], trained_under: str) -> bool:
-    """What another split calls `test` can be what this run was trained on."""
-    seen = "seen" in (score["by_training"] or {})
+def _is_test(score: dict[str, Any], record: dict[str, Any]) -> bool:
+    """What another split calls `test` can be what this run was trained on, and the other way round."""
+    seen, trained_under = "seen" in (score["by_training"] or {}), record["recipe"]["data"]["split"]
+    benchmark = score["benchmark"]
+    if benchmark == "raven":
+        return True
+    if benchmark == "mars" and benchmark not in record["data"]["benchmarks"]:
+        return not seen
     leaks = seen and (score["split"] != trained_under or trained_under == "recoloured_test")
     return set(score["scored"]) <= _TESTS and not leaks
 

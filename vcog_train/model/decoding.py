@@ -40,7 +40,7 @@ class Decoder(Generic[Source]):
 
     def _generate(self, prompts: Sequence[Tokens], max_new_tokens: int) -> Iterator[tuple[int, Reply]]:
         memory, positions, logits = self.prefill(prompts, min(_ROOM, max_new_tokens))
-        stops = self._stops
+        stops = self.stops
         replies: list[list[int]] = [[] for _ in prompts]
         rows: list[int | None] = list(range(len(prompts)))  # None: it has ended, but its row is still computed
         for step in range(1, max_new_tokens + 1):
@@ -114,7 +114,7 @@ class Decoder(Generic[Source]):
         return self.model(**inputs, logits_to_keep=places.to(device)).logits[0]
 
     @property
-    def _stops(self) -> set[int]:
+    def stops(self) -> set[int]:
         return {self.tokenizer.end_of_turn_id, self.tokenizer.processor.tokenizer.eos_token_id}
 
     def _has_answered(self, reply: list[int]) -> bool:

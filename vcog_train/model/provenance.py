@@ -8,6 +8,7 @@ from typing import Any
 from vcog_train.errors import UserError
 from vcog_train.files import read_json, write_json
 from vcog_train.model.loading import Base
+from vcog_train.model.runs import WHOLE
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +32,21 @@ def published_base(trained_from: dict[str, Any], base: Base | None, base_id: str
         same = True
         log.warning("Taking it on trust that %s holds the weights that the run was trained from.", base.name)
     if base and not same:
-        raise UserError(f"the weights of {base.name} are not those that the run was trained from")
-    name, revision = then or now or (Path(trained_from["name"]).name, None)
+        raise UserError(
+            f"the weights of {base.name} are not those that the run was trained from, or were saved again since"
+        )
+    name, revision = then or now or (_folder_name(Path(trained_from["name"])), None)
     if base_id and base_id != name:
         name, revision = base_id, None
     on_hub = bool(base_id or then or now)
     return {"name": name, "revision": revision, "fingerprint": trained_from["fingerprint"], "on_hub": on_hub}
+
+
+def _folder_name(folder: Path) -> str:
+    """A run's own subfolders all have the same names. The result has no slash, so it cannot pass for a Hub id."""
+    if folder.name == WHOLE or folder.name.startswith("checkpoint-"):
+        return f"{folder.parent.name}-{folder.name}"
+    return folder.name
 
 
 def _on_hub(name: str, revision: str | None) -> tuple[str, str] | None:

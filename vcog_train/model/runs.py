@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vcog_train.chat import Prompt
+from vcog_train.config import NANO
 from vcog_train.errors import UserError
 from vcog_train.files import file_digest, read_json, read_versioned
 from vcog_train.model.hub import SMALL_FILES, WEIGHT_FILES, is_local, model_folder
@@ -62,6 +63,12 @@ def read_run(run: Path) -> dict[str, Any]:
     return read_versioned(run / RUN_RECORD, FORMAT)
 
 
+def is_from_scratch(record: dict[str, Any]) -> bool:
+    """Whether the first run of this one's line started from `nano`."""
+    parent = record.get("parent")
+    return bool(parent.get("from_scratch")) if parent else record["base"]["name"] == NANO
+
+
 def is_whole(weights: Path) -> bool:
     """Whether a run's checkpoint or result is a whole model rather than an adapter."""
     return (weights / "config.json").is_file()
@@ -75,6 +82,8 @@ def result(run: Path) -> Path | None:
 def locate(name: str, base: str | None = None) -> Located:
     """`name` is a Hub id or a folder: a model, an adapter, an export, a run or a checkpoint."""
     folder = model_folder(name, SMALL_FILES)
+    if base and (Path(base) / RUN_RECORD).is_file() and (Path(base) / WHOLE).is_dir():
+        base = str(Path(base) / WHOLE)
     run = next((place for place in (folder, folder.parent) if (place / RUN_RECORD).is_file()), None)
     if run and (run == folder or folder.name in (ADAPTER, WHOLE) or folder.name.startswith("checkpoint-")):
         record, weights = read_run(run), result(run) if run == folder else folder
@@ -87,6 +96,9 @@ def locate(name: str, base: str | None = None) -> Located:
             if base:
                 raise UserError(f"base= is for adapters, and {name} is a whole model")
             return Located(str(weights), record=record, run=run)
+        trained_from = Path(record["base"]["name"])
+        if not base and trained_from.is_absolute() and not trained_from.is_dir():
+            raise UserError(f"the run's base model is no longer at {trained_from}: say where it is with base=MODEL")
         revision = None if base else record["base"]["revision"]
         return Located(base or record["base"]["name"], revision, weights, record, run)
     exported = read_versioned(folder / EXPORT_RECORD, FORMAT) if (folder / EXPORT_RECORD).is_file() else None

@@ -55,7 +55,7 @@ def sample(
     """
     count, size, most = draws.shape
     remembered, positions, logits = decoder.prefill(prompts, 0)
-    memory, stops, device = Branches(remembered, count * size), decoder._stops, logits.device
+    memory, stops, device = Branches(remembered, count * size), decoder.stops, logits.device
     draws, groups = draws.to(device), torch.arange(count, device=device)
     replies: list[list[list[int]]] = [[[] for _ in range(size)] for _ in prompts]
     rows = [list(enumerate(group)) for group in replies]  # the replies in each row

@@ -32,6 +32,11 @@ class Tokens:
         return self.ids[self.prompt_length :]
 
 
+def control_tokens(processor: Any) -> re.Pattern[str]:
+    special = [token.content for token in processor.tokenizer.added_tokens_decoder.values() if token.special]
+    return re.compile("|".join(map(re.escape, [*special, str(getattr(processor, "image_token", "<image>"))])))
+
+
 class Tokenizer:
     def __init__(self, processor: Any, family: Family) -> None:
         self.processor = processor
@@ -39,8 +44,7 @@ class Tokenizer:
         self._tokenizer = processor.tokenizer
         self.image_id: int = self._tokenizer.convert_tokens_to_ids(processor.image_token)
         self.end_of_turn_id: int = self._tokenizer.convert_tokens_to_ids(family.end_of_turn)
-        special = [token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special]
-        self._special = re.compile("|".join(map(re.escape, special)))
+        self._special = control_tokens(processor)
         self._placeholders: dict[tuple[int, int], tuple[list[int], Grid]] = {}
 
     def prompt(self, chat: Chat) -> Tokens:

@@ -9,7 +9,7 @@ from vcog_train.chat import DIRECT, THINK, Prompt
 from vcog_train.config import NANO, Recipe, flatten, validate
 from vcog_train.errors import UserError
 from vcog_train.model.hub import is_local
-from vcog_train.model.runs import ADAPTER, WHOLE, Located, locate
+from vcog_train.model.runs import ADAPTER, WHOLE, Located, is_from_scratch, locate
 
 log = logging.getLogger(__name__)
 
@@ -68,11 +68,22 @@ class Parent:
             raise UserError(f"{recipe.model} was trained on a local folder, {source}: give it as data.source=")
         return validate(Recipe, own, asked)
 
+    def with_contrast(self, recipe: Recipe) -> Recipe:
+        """Supervised training keeps the form of the parent's reasoning, unless it is told otherwise."""
+        had = self.located.record and self.located.record["recipe"]["data"].get("contrast")
+        return (
+            validate(Recipe, {"data.contrast": True}, _asked(recipe))
+            if had and recipe.data.reasoning == "solver"
+            else recipe
+        )
+
     def with_model(self, recipe: Recipe) -> Recipe:
         """The parent's image size, and an adapter's own shape and quantisation."""
         if not self.located.record:
             return recipe
         own, asked = dict(flatten(self.located.record["recipe"])), _asked(recipe)
+        if own.get("data.contrast") and recipe.data.thinks and not recipe.data.contrast:
+            log.warning("%s was trained with data.contrast=true, and this run teaches it another form.", self.name)
         kept = {key: own[key] for key in _ADAPTER_SHAPE if self.located.adapter}
         if ignored := [f"{key}={value}" for key, value in kept.items() if asked.get(key, value) != value]:
             log.warning("Training goes on with the adapter of %s, which has %s.", self.name, " and ".join(ignored))
@@ -96,6 +107,7 @@ class Parent:
             "reasoning": record["recipe"]["data"]["reasoning"],
             "source": record["data"]["source"],
             "adapter": adapter and adapter_digest(adapter),  # a whole model is the run's base, which has a fingerprint
+            "from_scratch": is_from_scratch(record),
             "parent": record.get("parent"),
         }
 
@@ -127,6 +139,14 @@ class Parent:
         """Why a run cannot be resumed from this parent."""
         then, now = ((parent or {}).get("adapter") for parent in (earlier.get("parent"), self.identity()))
         return [f"the adapter of model={self.name} is not the one that it started from"] * (then != now)
+
+
+def inherit_data(recipe: Recipe) -> Recipe:
+    """The recipe with the data settings that it takes over from `model=`."""
+    if recipe.train.method == "grpo":
+        return Parent.find(recipe).with_data(recipe)
+    # A model on the Hub is not looked up before the data is known to be good.
+    return Parent.find(recipe).with_contrast(recipe) if Path(recipe.model).is_dir() else recipe
 
 
 def _asked(recipe: Recipe) -> dict[str, Any]:

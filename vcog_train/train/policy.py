@@ -85,7 +85,7 @@ class Policy:
         return [self._group(*each) for each in zip(samples, prompts, replies, strict=True)]
 
     def _group(self, shown: Sample, prompt: Tokens, sampled: list[list[int]]) -> Group:
-        replies, stops = [*map(tuple, sampled)], self._decoder._stops
+        replies, stops = [*map(tuple, sampled)], self._decoder.stops
 
         def earned(ids: tuple[int, ...]) -> Rewards:
             reply = Reply(self.tokenizer.decode([*ids[:-1]]), truncated=ids[-1] not in stops)

@@ -1,13 +1,11 @@
 """Fine-tuning, supervised or by GRPO, from checked samples to a finished run."""
 
-import importlib.metadata
 import logging
 import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -24,10 +22,9 @@ from vcog_train.model.loading import Base, choose_dtype
 from vcog_train.model.memory import Memory
 from vcog_train.model.provenance import published_base
 from vcog_train.model.ranks import Ranks
-from vcog_train.model.runs import ADAPTER, FORMAT, INITIAL, RESUME, WHOLE
+from vcog_train.model.runs import ADAPTER, INITIAL, RESUME, WHOLE
 from vcog_train.model.tokens import Tokenizer
 from vcog_train.model.whole import make_trainable
-from vcog_train.puzzles.names import RAVEN_NOTE
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.train import zero
 from vcog_train.train.batches import Batches
@@ -38,6 +35,7 @@ from vcog_train.train.lineage import Parent
 from vcog_train.train.monitor import Monitor, require_wandb
 from vcog_train.train.plan import Lengths, Plan, plan
 from vcog_train.train.policy import Policy
+from vcog_train.train.record import changes, new_record, outcome, summary
 from vcog_train.train.rollouts import Rollouts
 from vcog_train.train.stream import Stream
 from vcog_train.train.survey import Survey, survey
@@ -95,7 +93,7 @@ def fine_tune(
     surveyed = survey(stream, validation, prompt, tokenizer, recipe)
     fitted = _plan(recipe, base, ranks, surveyed.largest)
     with ranks.together():
-        record = _record(recipe, base, data, prompt, dtype, ranks) | asdict(fitted)
+        record = new_record(recipe, base, data.facts, prompt, dtype, ranks) | asdict(fitted)
         record |= {"templates": [*surveyed.templates, *data.curriculum_templates], "held_out_templates": data.held_out}
         record = parent.passed_on(record | {"never_streamed": data.never_streamed})
         if parent.located.adapter and parent.located.record:
@@ -104,11 +102,11 @@ def fine_tune(
     ranks.require_same({f"the weights of model={recipe.model}": base.fingerprint, "train.precision": record["dtype"]})
     record["started"] = ranks.gather(record["started"])[0]
     if earlier:
-        folder.refuse_changes(_changes(earlier, record))
+        folder.refuse_changes(changes(earlier, record))
         record["started"] = earlier["started"]
 
     model, cache = _load(recipe, base, parent.located.adapter, dtype, ranks, surveyed, fitted)
-    log.info("%s", _summary(recipe, record, model, stream, surveyed))
+    log.info("%s", summary(recipe, record, model, stream, surveyed))
     if settings.batch_size < ranks.size:
         log.warning("train.batch_size=%d leaves some of the %d ranks without work.", settings.batch_size, ranks.size)
     if ranks.zero_stage == 3:
@@ -153,7 +151,7 @@ def _train(trainer: PackTrainer, record: dict[str, Any], resuming: bool) -> dict
         if monitor.stop_signal:
             step = trainer.state.global_step
             raise Stopped(f"Stopped and saved at step {step}. The same command resumes.", monitor.stop_signal)
-        record |= _outcome(trainer, monitor.stream)
+        record |= outcome(trainer, monitor.stream)
         folder.write_record(record)
         with trainer.saved(WHOLE if trainer.recipe.trains_whole else ADAPTER):  # this rename finishes the run
             pass
@@ -195,78 +193,3 @@ def _load(
     if ranks.zero_stage != 3:
         fuse_lora(model)
     return model, cache
-
-
-def _record(
-    recipe: Recipe, base: Base, data: TrainingData, prompt: Prompt, dtype: torch.dtype, ranks: Ranks
-) -> dict[str, Any]:
-    libraries = ["vcog-train", "torch", "transformers", "peft", "accelerate"]
-    libraries += ["deepspeed"] * (ranks.zero_stage is not None) + ["bitsandbytes"] * (recipe.train.quantize != "none")
-    return {
-        "format": FORMAT,
-        "started": datetime.now(UTC).isoformat(),
-        # A server's address can carry credentials.
-        "recipe": recipe.model_dump(mode="json", exclude={"api": True, "data": {"teacher": {"base_url"}}}),
-        "base": {
-            "name": NANO if recipe.model == NANO else base.name,
-            "revision": base.revision,
-            "fingerprint": base.fingerprint,
-        },
-        "prompt": asdict(prompt),
-        "data": data.facts,
-        "versions": {name: importlib.metadata.version(name) for name in libraries},
-        "dtype": str(dtype).removeprefix("torch."),
-        "device": torch.cuda.get_device_name(ranks.device) if ranks.device.type == "cuda" else "cpu",
-        "backend": ranks.backend,
-        "world_size": ranks.size,
-    }
-
-
-def _changes(earlier: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    # Without ZeRO the optimiser's state is the same on every rank, so their number is free to change.
-    sharded = "zero" in earlier["backend"] + now["backend"]
-    keys = ["dtype", "backend", "world_size"] if sharded else ["dtype"]
-    changes = [f"{key} was {earlier[key]} and is now {now[key]}" for key in keys if earlier[key] != now[key]]
-    if earlier["base"]["fingerprint"] != now["base"]["fingerprint"]:
-        changes.append(f"the weights of model={now['base']['name']} are not those that it started from")
-    return changes
-
-
-def _outcome(trainer: PackTrainer, stream: Stream) -> dict[str, Any]:
-    totals = trainer.state.log_history[-1]
-    held = sum(getattr(p, "ds_tensor", p).numel() for p in trainer.model.parameters())
-    moments = sum(p.numel() for p in trainer.optimizer.state)
-    return {
-        "steps": stream.steps,
-        "puzzles_seen": stream.total,
-        "puzzles_per_second": stream.total / totals["seconds"],
-        "validation_loss": totals.get("validation_loss"),
-        **{name: totals[name] for name in ("validation_reward", "validation_accuracy") if name in totals},
-        "wrapper": type(trainer.model_wrapped).__name__,
-        "parameters_per_rank": trainer.ranks.gather(held),
-        "optimised_per_rank": trainer.ranks.gather(moments),
-    }
-
-
-def _summary(recipe: Recipe, record: dict[str, Any], model: Any, stream: Stream, surveyed: Survey) -> str:
-    trained = {name: p.numel() for name, p in model.named_parameters() if p.requires_grad}
-    kinds = ", ".join(dict.fromkeys(name.partition(".lora_")[0].rpartition(".")[2] for name in trained))
-    lora = (
-        f"LoRA: rank {recipe.lora.rank} on {len(trained) // 2} layers of {' and '.join(recipe.lora.targets)} ({kinds})"
-    )
-    work = f"packs per rank: {record['packs_per_update']}"
-    if recipe.train.method == "grpo":
-        work = f"GRPO with {recipe.grpo.group_size} replies to each, written {record['decoded_rows']} at a time"
-    return "\n".join(
-        [
-            f"Model: {record['base']['name']} ({model.config.model_type}, {record['dtype']}) on "
-            f"{record['world_size']} x {record['device']} ({record['backend']})",
-            *([f"Starts from: {record['parent']['name']}"] if record["parent"] else []),
-            f"{'Trained whole' if recipe.trains_whole else lora}: {sum(trained.values()):,} trainable parameters",
-            f"Updates: {stream.steps} of {stream.batch_size} puzzles; {work}; "
-            f"feature cache {'on' if recipe.caches_features else 'off'}; "
-            f"activation checkpointing {'on' if record['checkpointing'] else 'off'}",
-            *[RAVEN_NOTE] * record["data"]["resembles_raven"],
-            surveyed.report,
-        ]
-    )
