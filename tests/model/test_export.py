@@ -263,7 +263,7 @@ def test_the_card_has_only_these_weights_scores_and_says_what_they_are(run, vcog
 
     checkpoint = run / "checkpoint-1"
     assert card("third", checkpoint).strip() == "**No test score has been measured for these weights.**"
-    assert "The checkpoint after 1 " in (tmp_path / "third" / "README.md").read_text()
+    assert "1 (a checkpoint), " in (tmp_path / "third" / "README.md").read_text()
     words = [checkpoint, f"output={tmp_path / 'no'}", f"scores={tmp_path / 'test'}"]
     assert "is not an evaluation of" in vcog("export", *words, fails=True)
 
