@@ -59,6 +59,10 @@ def test_each_seed_and_each_later_run_gets_other_puzzles():
     assert len(set(matrices)) == 60
 
 
+def test_a_limit_also_shortens_the_stream():
+    assert opened("generated", **{"data.limit": 5})[0].total == 5
+
+
 def test_a_limit_lets_no_test_template_in(real_data):
     whole, limited = (opened(real_data / "vcog-bench", **{"data.limit": limit})[1] for limit in (None, 2))
     assert limited.mars_templates == whole.mars_templates

@@ -42,7 +42,8 @@ class Stream:
         total = settings.epochs * len(puzzles)
         if curriculum:
             share = recipe.data.curriculum.source_share if puzzles else 0
-            total = round(recipe.data.generator.count / (1 - share))
+            count = recipe.data.generator.count
+            total = round(min(count, recipe.data.limit or count) / (1 - share))
         if settings.max_steps:
             total = settings.max_steps * settings.batch_size
         return cls(puzzles, recipe.seed, settings.batch_size, total, curriculum, share)
