@@ -1,8 +1,6 @@
 """For `accelerate launch -m vcog_train train ...` where there is no checkout."""
 
-import sys
-
-from vcog_train.cli.main import main
+from vcog_train.cli.main import program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    program()

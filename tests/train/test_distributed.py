@@ -129,9 +129,9 @@ def test_the_slurm_example_trains_on_two_machines_that_share_no_disk(alone, trai
         "scontrol": "echo 127.0.0.1; echo 127.0.0.1",
         "srun": """shift
             for node in 0 1; do
-                (mkdir $node; cd $node; SLURM_NODEID=$node VCOG_CACHE=$PWD/cache "$@" 2> errors.txt) & jobs[node]=$!
+                (mkdir $node; cd $node; SLURM_NODEID=$node VCOG_CACHE=$PWD/cache exec "$@" 2> errors.txt) &
             done
-            wait ${jobs[0]} && wait ${jobs[1]} || { cat */errors.txt; exit 1; }""",
+            wait -n && wait -n || { cat */errors.txt; kill $(jobs -p); exit 1; }""",  # as --kill-on-bad-exit does
     }
     for name, script in stand_ins.items():
         (tmp_path / name).write_text(f"#!/bin/bash\n{script}\n")

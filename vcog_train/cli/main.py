@@ -1,5 +1,6 @@
 """The `vcog` command. Each command's module is imported only when it runs, so that this starts at once."""
 
+import atexit
 import errno
 import importlib
 import logging
@@ -8,7 +9,7 @@ import signal
 import sys
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from vcog_train.cli.arguments import Arguments
 from vcog_train.errors import Stopped, UserError, first_line
@@ -31,8 +32,30 @@ COMMANDS = {
 }
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    name, *words = (sys.argv[1:] if argv is None else argv) or ["--help"]
+def program(*command: str) -> NoReturn:
+    """`main` as a whole process: `vcog`, or a script that stands for one of its commands."""
+    code = 1  # of a traceback
+    if "RANK" in os.environ:
+        atexit.register(lambda: _leave(code))  # registered before the libraries' handlers, so it runs after them
+    code = main([*command, *sys.argv[1:]])
+    sys.exit(code)
+
+
+def _leave(code: int) -> NoReturn:
+    """End a rank without taking the interpreter apart.
+
+    Gloo's threads outlive `destroy_process_group`. One that frees its last message while Python is shutting down
+    aborts the process, and the launcher then reports a finished job as failed.
+    """
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(code)
+
+
+def main(argv: Sequence[str]) -> int:
+    name, *words = argv or ["--help"]
     if name in ("-h", "--help", "help"):
         print(_overview())
         return 0
