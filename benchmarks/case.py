@@ -16,7 +16,7 @@ import torch
 from transformers import AutoModelForImageTextToText
 
 from vcog_train.chat import THINK, Sample, prompt_messages, write_reply
-from vcog_train.config import Data, Section, Settings, validate
+from vcog_train.config import Data, Section
 from vcog_train.data_prep.prepare import prepare
 from vcog_train.data_prep.prepared import Prepared
 from vcog_train.data_prep.selection import Selection, select
@@ -115,7 +115,3 @@ def _random_qwen(config: Any, small: bool) -> Any:
     torch.manual_seed(0)
     with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
         return AutoModelForImageTextToText.from_config(config, dtype=torch.bfloat16)
-
-
-def read_settings(schema: type[Settings]) -> Settings:
-    return validate(schema, {}, dict(word.split("=", 1) for word in sys.argv[1:]))

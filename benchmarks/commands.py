@@ -12,7 +12,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from vcog_train.config import Section, validate
+from command_line import read_settings
+
+from vcog_train.config import Section
 from vcog_train.files import write_json
 
 
@@ -44,7 +46,7 @@ def commands(data: Path, run: Path) -> dict[str, list[object]]:
 
 
 if __name__ == "__main__":
-    settings = validate(Settings, {}, dict(word.split("=", 1) for word in sys.argv[1:]))
+    settings = read_settings(Settings)
     seconds = {}
     for name, words in commands(settings.data.resolve(), settings.run.resolve()).items():
         with tempfile.TemporaryDirectory() as folder:

@@ -7,7 +7,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from case import Case, Common, read_settings
+from case import Case, Common
+from command_line import read_settings
 
 from vcog_train.chat import Sample
 from vcog_train.files import write_json

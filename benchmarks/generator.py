@@ -8,7 +8,6 @@ Parts that are not run keep the figures that the output file already has.
 import json
 import multiprocessing
 import os
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -19,7 +18,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 import psutil
-from omegaconf import OmegaConf
+from command_line import read_settings
 
 from vcog_train.config import Generator, Section
 from vcog_train.data_prep.generated import write_generated
@@ -216,7 +215,7 @@ def kinds_speed(count: int) -> dict[str, Any]:
 
 
 def main() -> None:
-    settings = Settings.model_validate(OmegaConf.to_container(OmegaConf.from_dotlist(sys.argv[1:])))
+    settings = read_settings(Settings)
     parts = {
         "speed": lambda: write(settings.speed_count),
         "memory": lambda: [write(count) for count in settings.memory_counts],

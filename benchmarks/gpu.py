@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from case import Case, Common, read_settings
+from case import Case, Common
+from command_line import read_settings
 from contestants.timing import now
 
 import eval as evaluation

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from case import Case, Common, read_settings
+from case import Case, Common
+from command_line import read_settings
 
 from vcog_train.files import write_json
 from vcog_train.model.families import lora_modules

@@ -15,7 +15,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from omegaconf import OmegaConf
+from command_line import read_settings
 
 from vcog_train.cli.main import main as vcog
 from vcog_train.config import Section
@@ -109,7 +109,7 @@ def try_backend(backend: str, settings: Settings, folder: Path) -> list[dict[str
 def main() -> int:
     from tiny import save_tiny_model
 
-    settings = Settings.model_validate(OmegaConf.to_container(OmegaConf.from_dotlist(sys.argv[1:])))
+    settings = read_settings(Settings)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         save_tiny_model("qwen2_vl", folder / "model")

@@ -8,14 +8,15 @@ FOLDER holds vcog-bench/marsvqa (the 480) and raven-paper560. DIR keeps the eval
 import json
 import shutil
 import statistics
-import sys
 import time
 from pathlib import Path
 
+from command_line import read_settings
 from playwright.sync_api import sync_playwright
 
 from vcog_train.cli.main import main as vcog
 from vcog_train.cli.report import write_report
+from vcog_train.config import Section
 
 RESPONDERS = ("random", "options-only", "solver")
 OPENINGS = 5
@@ -27,13 +28,18 @@ READY = """async () => {
 }"""
 
 
-def main(data: str, work: str) -> None:
-    folder = Path(work).resolve()
+class Settings(Section):
+    data: Path
+    work: Path
+
+
+def main(settings: Settings) -> None:
+    folder = settings.work.resolve()
     source, report = folder / "source", folder / "report.html"
     if not source.exists():
         source.mkdir(parents=True)
         for part in ("vcog-bench/marsvqa", "raven-paper560"):
-            (source / Path(part).name).symlink_to(Path(data, part).resolve())
+            (source / Path(part).name).symlink_to((settings.data / part).resolve())
     for name in RESPONDERS:
         if not (folder / name / "puzzles").exists():
             assert (
@@ -56,4 +62,4 @@ def main(data: str, work: str) -> None:
 
 
 if __name__ == "__main__":
-    main(**dict(word.split("=", 1) for word in sys.argv[1:]))
+    main(read_settings(Settings))

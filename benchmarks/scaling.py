@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from omegaconf import OmegaConf
+from command_line import read_settings
 
 from vcog_train.config import Section
 
@@ -71,7 +71,7 @@ def at_size(factor: int, settings: Settings, model: Path, folder: Path) -> dict[
 
 
 def main() -> None:
-    settings = Settings.model_validate(OmegaConf.to_container(OmegaConf.from_dotlist(sys.argv[1:])))
+    settings = read_settings(Settings)
     with tempfile.TemporaryDirectory() as name:
         model = Path(name) / "model"
         subprocess.run([sys.executable, "-c", SAVE_MODEL, model], cwd=TESTS, check=True)

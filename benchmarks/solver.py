@@ -10,7 +10,6 @@ import csv
 import json
 import multiprocessing
 import os
-import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -21,7 +20,7 @@ from pathlib import Path
 from random import Random
 from typing import Any, Literal, get_args
 
-from omegaconf import OmegaConf
+from command_line import read_settings
 from perturb import ALTERATIONS, RECOLOURING, Images
 
 from vcog_train.config import Generator, Section
@@ -170,7 +169,7 @@ def timed(settings: Settings, puzzles: Sequence[Puzzle]) -> dict[str, Any]:
 
 
 def main() -> None:
-    settings = Settings.model_validate(OmegaConf.to_container(OmegaConf.from_dotlist(sys.argv[1:])))
+    settings = read_settings(Settings)
 
     def read(folder: str) -> list[Puzzle]:
         return read_source(str(settings.data / folder)).puzzles

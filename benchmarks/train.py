@@ -10,7 +10,8 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
-from case import Case, Common, read_settings
+from case import Case, Common
+from command_line import read_settings
 
 from vcog_train.chat import THINK
 from vcog_train.files import write_json
