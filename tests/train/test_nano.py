@@ -163,6 +163,15 @@ def test_an_adapter_on_it_is_scored_on_no_other_weights(run, source, vcog, tmp_p
     assert "not those" in vcog("eval", "model=export", f"data.source={source}", "output=a", fails=True)
     assert "generated: " in vcog("eval", "model=child", "base=moved", "output=a")
 
+    # Others get the parent as its export, which has the same weights in other bytes.
+    vcog("export", "moved", "output=published")
+    assert "generated: " in vcog("eval", "model=child", "base=published", "output=b")
+    assert (tmp_path / "a" / "predictions.jsonl").read_text() == (tmp_path / "b" / "predictions.jsonl").read_text()
+    vcog("export", "moved", "precision=bf16", "output=rounded")
+    shutil.copyfile("moved/checkpoint-2/model.safetensors", "published/model.safetensors")
+    for other in ("rounded", "published"):
+        assert "not those" in vcog("eval", "model=child", f"base={other}", "output=c", fails=True)
+
 
 def test_real_puzzles_are_a_test_of_it_under_any_split(real_data, vcog, tmp_path):
     run = tmp_path / "run"

@@ -10,14 +10,13 @@ from typing import Any
 
 from vcog_train.chat import Chat, Reply, write_answer
 from vcog_train.config import Eval
-from vcog_train.errors import UserError
 from vcog_train.model.adapters import adapter_digest, load_adapter, read_adapter
 from vcog_train.model.decoding import Decoder
 from vcog_train.model.families import FAMILIES
 from vcog_train.model.features import FeatureCache
 from vcog_train.model.loading import Base, choose_dtype
 from vcog_train.model.memory import FOUR_BIT_BYTES, Costs, Memory
-from vcog_train.model.provenance import published_base
+from vcog_train.model.provenance import require_same_base
 from vcog_train.model.ranks import Ranks, start_ranks
 from vcog_train.model.runs import Located, is_whole
 from vcog_train.model.stock import StockDecoder, require_room
@@ -42,11 +41,8 @@ class LocalModel:
         self._weight_bytes = self.parameters * (FOUR_BIT_BYTES if self.quantized else self.dtype.itemsize)
         self._memory = Memory.of(self.ranks.device, self.ranks.on_this_machine)
         self._memory.require(self._weight_bytes, f"Running {self.base.name}", "Use a larger machine or a smaller model")
-        trained_from = located.record["base"] if located.run and located.record else {}
-        if trained_from.get("name") == located.base and trained_from["fingerprint"] != self.base.fingerprint:
-            raise UserError(f"{self.base.name} has changed since {located.run} was trained from it")
         if located.adapter and located.record and (located.run or self.base.is_local):
-            published_base(located.record["base"], self.base, None)  # refuses other weights than the adapter's own
+            require_same_base(located.record["base"], self.base)
         self._is_trained_whole = bool(located.run and not located.adapter)
         self._decoder: Decoder | StockDecoder | None = None
         self._adapter: Path | None = None

@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +23,9 @@ from vcog_train.model.card_scores import own_scores
 from vcog_train.model.export_check import Probe, compare, load_stock, read_probes, require_equal
 from vcog_train.model.loading import Base, choose_dtype, keep_four_bit_layout
 from vcog_train.model.memory import FOUR_BIT_BYTES, GIB, Memory
-from vcog_train.model.provenance import forget_origins, public_record, published_base
+from vcog_train.model.provenance import forget_origins, public_record, published_base, require_same_base
 from vcog_train.model.ranks import start_ranks
-from vcog_train.model.runs import EXPORT_RECORD, Located, checkpoint_step, is_whole
+from vcog_train.model.runs import EXPORT_RECORD, Located, checkpoint_step
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Exporter:
     """`plan` makes every check that needs no weights in memory, and `write` does the long work."""
 
     base: Base
-    weights: Path  # the adapter, or the model that was trained whole
+    located: Located
     record: dict[str, Any]  # public
     scores: list[dict[str, Any]]
     merge: bool
@@ -51,6 +51,8 @@ class Exporter:
         assert located.run and located.record
         base, device = Base.open(located.base, located.image_size, located.revision), start_ranks().device
         merge = settings.merge
+        if located.adapter:
+            require_same_base(located.record["base"], base)
         if not located.adapter:
             if "merge" in settings.model_fields_set and not merge:
                 raise UserError(f"{located.run} was trained whole, so it has no adapter for merge=false to export")
@@ -67,7 +69,7 @@ class Exporter:
         origin = published_base(located.record["base"], base if located.adapter else None, settings.base_id)
         record = public_record(located.record, origin)
         scores = own_scores(located, base, settings.scores)
-        exporter = cls(base, located.weights, record, scores, merge, dtype, device)
+        exporter = cls(base, located, record, scores, merge, dtype, device)
         Memory.of(device).require(
             exporter._weight_bytes + merge * min(exporter._weight_bytes, _SHARD_BYTES),
             f"Checking the export of {base.name}",
@@ -105,8 +107,8 @@ class Exporter:
 
     def _write_adapter(self, stage: Path, probes: list[Probe]) -> dict[str, Any]:
         named = {"base_model_name_or_path": self.record["base"]["name"], "revision": self.record["base"]["revision"]}
-        write_json(stage / adapters.CONFIG, read_json(self.weights / adapters.CONFIG) | named)
-        shutil.copyfile(self.weights / adapters.WEIGHTS, stage / adapters.WEIGHTS)
+        write_json(stage / adapters.CONFIG, read_json(self.located.weights / adapters.CONFIG) | named)
+        shutil.copyfile(self.located.weights / adapters.WEIGHTS, stage / adapters.WEIGHTS)
         self._greedy().save_pretrained(stage)
         expected = _logits(self._tuned(), probes)
         release_freed_memory()
@@ -119,7 +121,7 @@ class Exporter:
     def _write_merged(self, stage: Path, probes: list[Probe]) -> dict[str, Any]:
         model = self._tuned()
         expected = _logits(model, probes)
-        model, update_error = (model, 0.0) if is_whole(self.weights) else _merged(model)
+        model, update_error = _merged(model) if self.located.adapter else (model, 0.0)
         before_saving = _logits(model, probes[:1])
         model.generation_config = self._greedy()
         model.config.use_cache = model.config.get_text_config().use_cache = True
@@ -145,7 +147,7 @@ class Exporter:
         if self._quantized and self.merge:  # the adapter has learned around the rounded weights, not the originals
             model = model.dequantize(self.dtype)
         model.set_attn_implementation("sdpa")
-        return model if is_whole(self.weights) else adapters.load_adapter(model, self.weights)
+        return adapters.load_adapter(model, self.located.adapter) if self.located.adapter else model
 
     def _greedy(self) -> Any:
         """Each field that base models ship is set, since an unset one is inherited from them."""
@@ -162,14 +164,17 @@ class Exporter:
         )
 
     def _facts(self, stage: Path) -> dict[str, Any]:
-        four_bits = self._quantized and not self.merge
+        four_bits, adapter, weights = self._quantized and not self.merge, self.located.adapter, self.located.weights
+        is_copy = not adapter and self.dtype == torch.float32  # as whole models are saved
+        own = replace(self.base, name=str(stage), folder=stage)
         return {
             "merged": self.merge,
             "model_type": self.base.config.model_type,
             "dtype": str(self.dtype).removeprefix("torch."),
             "unquantized_modules": self.base.four_bits(self.dtype).llm_int8_skip_modules if four_bits else None,
-            "adapter": None if is_whole(self.weights) else adapters.adapter_digest(self.weights),
-            "checkpoint": checkpoint_step(self.weights) if self.weights.name.startswith("checkpoint-") else None,
+            "adapter": adapter and adapters.adapter_digest(adapter),
+            "copy_of": {own.fingerprint: self.base.fingerprint} if is_copy else None,
+            "checkpoint": checkpoint_step(weights) if weights.name.startswith("checkpoint-") else None,
             "files": sorted([CARD, EXPORT_RECORD, *(path.name for path in stage.iterdir() if path.is_file())]),
             "scores": self.scores,
         }

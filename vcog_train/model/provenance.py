@@ -1,4 +1,4 @@
-"""What an export says about where it came from, with nothing in it of this machine."""
+"""Which base model a run came from, and how an export says so with nothing in it of this machine."""
 
 import logging
 import re
@@ -6,9 +6,9 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from vcog_train.errors import UserError
-from vcog_train.files import read_json, write_json
+from vcog_train.files import read_json, read_versioned, write_json
 from vcog_train.model.loading import Base
-from vcog_train.model.runs import WHOLE
+from vcog_train.model.runs import EXPORT_RECORD, FORMAT, WHOLE
 
 log = logging.getLogger(__name__)
 
@@ -16,30 +16,37 @@ _SNAPSHOT = re.compile(r"/models--([^/]+)/snapshots/([0-9a-f]{40})$")
 _PATH = re.compile(r"(?:^|:)(?:[/\\~]|\.\.?[/\\])")  # also after a prefix, as in openai:/models/teacher
 
 
-def published_base(trained_from: dict[str, Any], base: Base | None, base_id: str | None) -> dict[str, Any]:
-    """The name under which others find the base model. Refuses one that is not what the run was trained from.
-
-    A model that was trained whole needs no `base`.
-    """
-    then, now = _on_hub(trained_from["name"], trained_from["revision"]), base and _on_hub(base.name, base.revision)
-    if not base:
-        same = True
-    elif then and now:
+def require_same_base(trained_from: dict[str, Any], base: Base) -> None:
+    """An adapter means nothing on other weights than those that it was trained from."""
+    then, now = _on_hub(trained_from["name"], trained_from["revision"]), _on_hub(base.name, base.revision)
+    if then and now:
         same = then[1] == now[1]
     elif base.is_local and not trained_from["revision"]:
-        same = base.fingerprint == trained_from["fingerprint"]
+        same = trained_from["fingerprint"] in (base.fingerprint, _copied_from(base))
     else:  # a commit cannot be compared with a folder's content
-        same = True
         log.warning("Taking it on trust that %s holds the weights that the run was trained from.", base.name)
-    if base and not same:
+        return
+    if not same:
         raise UserError(
             f"the weights of {base.name} are not those that the run was trained from, or were saved again since"
         )
-    name, revision = then or now or (_folder_name(Path(trained_from["name"])), None)
+
+
+def _copied_from(base: Base) -> str | None:
+    """The export of a model that was trained whole has its weights in other bytes."""
+    path = base.folder / EXPORT_RECORD
+    copies = read_versioned(path, FORMAT)["export"].get("copy_of") if path.is_file() else None
+    return (copies or {}).get(base.fingerprint)
+
+
+def published_base(trained_from: dict[str, Any], base: Base | None, base_id: str | None) -> dict[str, Any]:
+    """The name under which others find the base model. `base` is where an adapter's base is now."""
+    on_hub = _on_hub(trained_from["name"], trained_from["revision"]) or (base and _on_hub(base.name, base.revision))
+    name, revision = on_hub or (_folder_name(Path(trained_from["name"])), None)
     if base_id and base_id != name:
         name, revision = base_id, None
-    on_hub = bool(base_id or then or now)
-    return {"name": name, "revision": revision, "fingerprint": trained_from["fingerprint"], "on_hub": on_hub}
+    fingerprint = trained_from["fingerprint"]
+    return {"name": name, "revision": revision, "fingerprint": fingerprint, "on_hub": bool(base_id or on_hub)}
 
 
 def _folder_name(folder: Path) -> str:

@@ -20,7 +20,7 @@ from vcog_train.model.allocator import release_freed_memory
 from vcog_train.model.features import FeatureCache
 from vcog_train.model.loading import Base, choose_dtype
 from vcog_train.model.memory import Memory
-from vcog_train.model.provenance import published_base
+from vcog_train.model.provenance import require_same_base
 from vcog_train.model.ranks import Ranks
 from vcog_train.model.runs import ADAPTER, INITIAL, RESUME, WHOLE
 from vcog_train.model.tokens import Tokenizer
@@ -97,7 +97,7 @@ def fine_tune(
         record |= {"templates": [*surveyed.templates, *data.curriculum_templates], "held_out_templates": data.held_out}
         record = parent.passed_on(record | {"never_streamed": data.never_streamed})
         if parent.located.adapter and parent.located.record:
-            published_base(parent.located.record["base"], base, None)  # refuses other weights than the adapter's own
+            require_same_base(parent.located.record["base"], base)
     ranks.require_same({f"the adapter of model={recipe.model}": (record["parent"] or {}).get("adapter")})
     ranks.require_same({f"the weights of model={recipe.model}": base.fingerprint, "train.precision": record["dtype"]})
     record["started"] = ranks.gather(record["started"])[0]
