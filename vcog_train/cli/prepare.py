@@ -11,7 +11,7 @@ from vcog_train.train.lineage import inherit_data
 def run(arguments: Arguments) -> None:
     recipe = load_recipe(arguments.recipe_name, arguments.without("recipe"))
     arguments.expect(required=["output"])
-    recipe = inherit_data(recipe)
+    recipe, _ = inherit_data(recipe)
     check_settings(recipe.data)
     require_unused(arguments.output)
     selection = select(recipe.data)

@@ -65,13 +65,14 @@ def _check(cells: Sequence[Cell], output: Path, scores_puzzles: bool) -> None:
                 f"add it with also={cell.training.model}, or choose the other rows with only="
             )
     firsts = [cell for cell in cells if cell.seed == cells[0].seed]  # a seed changes nothing that is checked here
-    trained, selected = list(dict.fromkeys(cell.training for cell in firsts if cell.training)), cache(select)
-    for recipe in trained:
-        check_settings(inherit_data(recipe).data)
-        selected(inherit_data(recipe).data)
+    trained = {recipe: inherit_data(recipe) for recipe in dict.fromkeys(c.training for c in firsts if c.training)}
+    selected = cache(select)
+    for recipe, _ in trained.values():
+        check_settings(recipe.data)
+        selected(recipe.data)
     for cell in firsts if scores_puzzles else ():
         recipe = cell.scoring
-        data = inherit_data(cell.training).data if cell.training and not cell.has_source else recipe.data
+        data = trained[cell.training][0].data if cell.training and not cell.has_source else recipe.data
         splits = selected(data.model_copy(update={"think": False})).splits
         for puzzle in (puzzle for split in TESTED for puzzle in splits[split][:1]):
             as_shown(Sample.shuffled(puzzle, recipe.seed), recipe.eval)  # refuses a source without descriptions
@@ -81,9 +82,9 @@ def _check(cells: Sequence[Cell], output: Path, scores_puzzles: bool) -> None:
         from vcog_train.model.ranks import start_ranks
         from vcog_train.train.job import open_base
 
-        for recipe in trained:
+        for recipe, parent in trained.values():
             if recipe.model != NANO:
-                located = Parent.find(recipe).located
+                located = (parent or Parent.find(recipe)).located
                 open_base(recipe, located.base, start_ranks(), located.revision)
     for place, cell in {output / cell.run: cell for cell in cells}.items():
         if cell.training and result(place):

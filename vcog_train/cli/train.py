@@ -37,7 +37,7 @@ def train(recipe: Recipe, output: Path, typed: Collection[str] = ()) -> None:
     """Cheap checks come first, so that a mistake is reported before torch is even imported."""
     if recipe.train.method == "grpo":
         _check_grpo(recipe)
-    recipe = inherit_data(recipe)
+    recipe, parent = inherit_data(recipe)
     _check_used(recipe, typed)
     check_settings(recipe.data)
     check_curriculum(recipe.data)
@@ -51,7 +51,7 @@ def train(recipe: Recipe, output: Path, typed: Collection[str] = ()) -> None:
 
     ranks = start_ranks()
     with ranks.together():
-        parent = Parent.find(recipe)
+        parent = parent or Parent.find(recipe)
     recipe = parent.with_model(recipe).model_copy(update={"data": selection.data, "output": str(output)})
     ranks.require_same(binding_settings(recipe) | {"the puzzles of data.source": selection.fingerprint})
     with RunFolder.hold(output, ranks) as folder, TemporaryDirectory() as scratch:

@@ -90,7 +90,7 @@ def prepare(selection: Selection, folder: Path, seed: int) -> Prepared:
             "left_out": left_out,
         },
     )
-    prepared = write_manifest(folder, prepared.manifest | {"overlap": find_overlap(prepared)})
+    prepared = prepared.noting(overlap=find_overlap(prepared))
     shown = (
         (split, Sample.shuffled(puzzle, seed))
         for split in counts

@@ -62,6 +62,11 @@ class Prepared:
         path = self.folder / f"{split}.parquet"
         return path.is_file() and file_digest(path) == self.manifest["files"][split]
 
+    def noting(self, **facts: Any) -> "Prepared":
+        """Adds to the manifest what could only be worked out by reading the puzzles back."""
+        write_json(self.folder / MANIFEST, self.manifest | facts)
+        return self.open(self.folder)
+
     def puzzles(self, split: str) -> list[Puzzle]:
         return list(self.stream(split))
 

@@ -141,12 +141,13 @@ class Parent:
         return [f"the adapter of model={self.name} is not the one that it started from"] * (then != now)
 
 
-def inherit_data(recipe: Recipe) -> Recipe:
-    """The recipe with the data settings that it takes over from `model=`."""
-    if recipe.train.method == "grpo":
-        return Parent.find(recipe).with_data(recipe)
-    # A model on the Hub is not looked up before the data is known to be good.
-    return Parent.find(recipe).with_contrast(recipe) if Path(recipe.model).is_dir() else recipe
+def inherit_data(recipe: Recipe) -> tuple[Recipe, Parent | None]:
+    """The recipe with the data settings that it takes over from `model=`, and the parent if that was looked up."""
+    is_grpo = recipe.train.method == "grpo"
+    if not (is_grpo or Path(recipe.model).is_dir()):
+        return recipe, None  # the Hub is not asked before the data is known to be good
+    parent = Parent.find(recipe)
+    return parent.with_data(recipe) if is_grpo else parent.with_contrast(recipe), parent
 
 
 def _asked(recipe: Recipe) -> dict[str, Any]:
