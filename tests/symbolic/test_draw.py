@@ -36,13 +36,13 @@ def test_glyph_names_cannot_be_taken_for_other_words() -> None:
     for name in GLYPHS:
         assert re.fullmatch(r"[a-z]+( [a-z]+)?", name)
         assert not reserved.intersection(name.split())
-    assert {name for layout in LAYOUTS for pool in pools(layout) for name in pool} == set(GLYPHS)
+    assert {name for layout in LAYOUTS for pool in pools(kit(layout)) for name in pool} == set(GLYPHS)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_glyphs_differ_at_their_smallest_and_stay_in_the_cell(layout: str) -> None:
     for slot, pool in enumerate(kit(layout)):
-        assert len(set(pools(layout)[slot])) == len(pool) >= 6
+        assert len(set(pools(kit(layout))[slot])) == len(pool) >= 6
         smallest, *_, last = places(layout, slot) * 2
         drawn = {mark.glyph: coverage(mark, smallest)[CELL:-CELL, CELL:-CELL] for mark in pool}
         for (one, first), (other, second) in combinations(drawn.items(), 2):
@@ -55,7 +55,7 @@ def test_glyphs_differ_at_their_smallest_and_stay_in_the_cell(layout: str) -> No
 @pytest.mark.parametrize("layout", SHARING)
 def test_elements_in_one_place_do_not_hide_each_other(layout: str) -> None:
     for upper, lower in SHARING[layout]:
-        assert not set(pools(layout)[upper]) & set(pools(layout)[lower])
+        assert not set(pools(kit(layout))[upper]) & set(pools(kit(layout))[lower])
         where = places(layout, upper)[0]
         above, below = ({mark.glyph: coverage(mark, where) for mark in kit(layout)[slot]} for slot in (upper, lower))
         for one, other in product(above, below):
@@ -73,7 +73,7 @@ def test_a_cell_shows_its_element_where_it_says_with_smooth_edges(size: int) -> 
 
 
 def test_a_matrix_is_its_cells_with_the_last_blank() -> None:
-    cells = [({"colour": "blue", "shape": shape, "size": "large"},) for shape in pools("single")[0][:8]]
+    cells = [({"colour": "blue", "shape": shape, "size": "large"},) for shape in pools(kit("single"))[0][:8]]
     matrix = draw_matrix("single", cells, BASIC)
     for index, scene in enumerate(cells):
         left, top = index % 3 * CELL, index // 3 * CELL

@@ -123,5 +123,5 @@ def panels(evaluations: Sequence[Evaluation]) -> list[Panel]:
 
 
 def split(seeds: Seeds, key: Callable[[Prediction], Any]) -> dict[Any, Seeds]:
-    values = sorted({value for seed in seeds for p in seed if (value := key(p)) is not None})
-    return {value: [part for seed in seeds if (part := [p for p in seed if key(p) == value])] for value in values}
+    parts = [metrics.grouped(seed, key) for seed in seeds]
+    return {value: [part[value] for part in parts if value in part] for value in sorted(set().union(*parts))}

@@ -15,7 +15,7 @@ METRICS = "metrics.json"
 
 
 def measure(predictions: Iterable[Prediction]) -> dict[str, Any]:
-    return {name: _benchmark(name, group) for name, group in _grouped(predictions, lambda p: p.benchmark).items()}
+    return {name: _benchmark(name, group) for name, group in grouped(predictions, lambda p: p.benchmark).items()}
 
 
 def score(
@@ -46,7 +46,7 @@ def _benchmark(name: str, predictions: list[Prediction]) -> dict[str, Any]:
         "statuses": {status: statuses[status] for status in get_args(Status)},
     }
     for title, key in breakdowns.items():
-        result[title] = {str(value): score(group) for value, group in _grouped(predictions, key).items()}
+        result[title] = {str(value): score(group) for value, group in grouped(predictions, key).items()}
     if kinds := Counter(p.error_kind for p in predictions if p.error_kind):
         result["error_kinds"] = dict(kinds.most_common())
     if people := beside_people(predictions):
@@ -71,14 +71,14 @@ def _letters(predictions: list[Prediction]) -> dict[str, Any]:
         "chosen": {letter: chosen[letter] for letter in letters},
         "keys": {letter: keys[letter] for letter in letters},
         "bias": sum(max(0, chosen[letter] - keys[letter]) for letter in letters) / len(parsed) if parsed else None,
-        "by_answer": {letter: score(group) for letter, group in _grouped(predictions, lambda p: p.answer).items()},
+        "by_answer": {letter: score(group) for letter, group in grouped(predictions, lambda p: p.answer).items()},
     }
 
 
 def _of_protocol(predictions: list[Prediction]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     if all(p.rotation is not None and p.order for p in predictions):
-        puzzles = _grouped(predictions, lambda p: p.id)
+        puzzles = grouped(predictions, lambda p: p.id)
         # A rotation that a file lacks is not a right one.
         result["all_rotations_right"] = score(
             [group[0] for group in puzzles.values()],
@@ -98,7 +98,7 @@ def _right_in_round(index: int) -> Callable[[Prediction], bool]:
     return lambda p: index < len(p.earlier_rounds) and p.earlier_rounds[index].predicted == p.answer
 
 
-def _grouped(predictions: Iterable[Prediction], key: Callable[[Prediction], Any]) -> dict[Any, list[Prediction]]:
+def grouped(predictions: Iterable[Prediction], key: Callable[[Prediction], Any]) -> dict[Any, list[Prediction]]:
     groups = defaultdict(list)
     for prediction in predictions:
         if (value := key(prediction)) is not None:

@@ -15,7 +15,7 @@ from vcog_train.model.packs import Pack, pack
 from vcog_train.model.tokens import Tokenizer, Tokens
 from vcog_train.puzzles.images import Picture
 
-_ROOM = 32
+ROOM = 32  # tokens by which the keys and values grow at a time
 
 
 class Features(Protocol):
@@ -39,7 +39,7 @@ class Decoder(Generic[Source]):
             yield from self._generate(prompts, max_new_tokens)
 
     def _generate(self, prompts: Sequence[Tokens], max_new_tokens: int) -> Iterator[tuple[int, Reply]]:
-        memory, positions, logits = self.prefill(prompts, min(_ROOM, max_new_tokens))
+        memory, positions, logits = self.prefill(prompts, min(ROOM, max_new_tokens))
         stops = self.stops
         replies: list[list[int]] = [[] for _ in prompts]
         rows: list[int | None] = list(range(len(prompts)))  # None: it has ended, but its row is still computed

@@ -7,10 +7,8 @@ import torch
 
 from vcog_train.errors import UserError
 from vcog_train.model.attention import KeyValues
-from vcog_train.model.decoding import Decoder
+from vcog_train.model.decoding import ROOM, Decoder
 from vcog_train.model.tokens import Tokens
-
-_ROOM = 32
 
 Branch = tuple[int, int]  # a row, and the token that it goes on with
 
@@ -19,7 +17,7 @@ class Branches(KeyValues):
     """Rows that split and end. They are the first rows of a larger tensor, so only those that move are copied."""
 
     def __init__(self, prompts: KeyValues, most_rows: int) -> None:
-        super().__init__(prompts.lengths, prompts.longest, _ROOM, layers=prompts.layers)
+        super().__init__(prompts.lengths, prompts.longest, ROOM, layers=prompts.layers)
         self._most_rows = most_rows
         self._whole: dict[int, torch.Tensor] = {}
         self._grow()

@@ -101,8 +101,7 @@ def _choices(rng: Random, frame: Frame, colours: tuple[str, ...]) -> Choices[str
 
 def _frame(settings: Generator, layout: str, marks: Kit, novel: Collection[str], share: str | None) -> Frame:
     """With `novel` glyphs, every slot that can take one of them takes nothing else."""
-    shown = [{mark.glyph for mark in pool if not mark.spare} for pool in marks]
-    pools = [[name for name in glyphs.GLYPHS if name in pool] for pool in shown]
+    pools = glyphs.pools(marks)
     if novel and not any(name in novel for pool in pools for name in pool):
         raise UserError(f"layout {layout} takes none of them")
     allowed = set(settings.glyphs or glyphs.GLYPHS) - set(settings.held_out_glyphs)
@@ -119,9 +118,7 @@ def _frame(settings: Generator, layout: str, marks: Kit, novel: Collection[str],
         domains |= {(number, attribute): known[attribute] for attribute in slot.attributes}
         if marks != glyphs.kit(layout):
             spares |= {(number, attribute): [value] for attribute, value in SPARE_VALUES.items()}
-            names = set(novel if unseen else allowed)
-            if "row" in slot.attributes and number == 2:  # MaRs' dot there can vanish under the second element's circle
-                names.discard("dot")
+            names = novel if unseen else allowed
             spares[number, "shape"] = [mark.glyph for mark in marks[number] if mark.spare and mark.glyph in names]
 
     free = tuple(feature for feature in domains if feature[1] in attributes)

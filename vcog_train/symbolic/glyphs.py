@@ -102,10 +102,10 @@ def kit(layout: str) -> Kit:
     return kits.get(layout, (_ALONE,) * len(LAYOUTS[layout]))
 
 
-@cache
-def pools(layout: str) -> tuple[tuple[str, ...], ...]:
-    """The names that each slot may take. Slots whose elements can share a place have no name in common."""
-    return tuple(tuple(mark.glyph for mark in pool) for pool in kit(layout))
+def pools(marks: Kit) -> list[list[str]]:
+    """The names that a matrix may show in each slot, in the order of `GLYPHS`."""
+    shown = ({mark.glyph for mark in pool if not mark.spare} for pool in marks)
+    return [[name for name in GLYPHS if name in pool] for pool in shown]
 
 
 def _spare(name: str, radius: float, x: float = 0, y: float = 0, drawing: Glyph | None = None) -> Mark:
@@ -120,6 +120,7 @@ _MARS_FLOWERS = (
     ),
     ((*_ARCS, _spare("dotted ring", 13.6)), _marks(9.4, *_BITES)),
 )
+_ARROWS_OR_DOT = (*_ARROWS, _spare("dot", 15))  # this dot can vanish under the second element's circle
 _MARS_GRIDS = (
     (
         _STROKES,
@@ -141,7 +142,7 @@ _MARS_GRIDS = (
         (*_DASHES, _spare("four squares", 15.5)),
         (Mark("circle", 6.05), Mark("cross", 5.35), Mark("square", 5.15), _spare("wedge", 7.2, y=-0.2)),
     ),
-    (_PETALS, (*_MOONS, _spare("dot", 14.8)), (*_ARROWS, _spare("dot", 15))),
+    (_PETALS, (*_MOONS, _spare("dot", 14.8)), _ARROWS_OR_DOT),
 )
 
 
@@ -156,7 +157,8 @@ def mars_kits(layout: str) -> tuple[Kit, ...]:
 
 
 def mars_shape_sets(layout: str) -> tuple[Kit, ...]:
-    """MaRs-IB's three shape sets, for any layout."""
+    """MaRs-IB's three shape sets as the generator draws them, for any layout."""
     sets = (("triangle", "square", "badge"), _WREATHS, _BITES)
     alone = [tuple(mark for mark in _ALONE if mark.glyph in names) for names in sets]
-    return mars_kits(layout) or tuple((pool,) * len(LAYOUTS[layout]) for pool in alone)
+    legible = tuple(tuple(_ARROWS if pool == _ARROWS_OR_DOT else pool for pool in marks) for marks in mars_kits(layout))
+    return legible or tuple((pool,) * len(LAYOUTS[layout]) for pool in alone)
