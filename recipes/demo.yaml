@@ -1,7 +1,7 @@
 # Easy generated puzzles that a 256M model learns in minutes on a CPU.
 extends: vcog
 model: HuggingFaceTB/SmolVLM-256M-Instruct
-image_size: 384  # the size of the matrix. At 256 and below, this vision tower's features blur its cells together
+image_size: 384  # the size of the matrix. At 256, the frozen vision tower misreads it more often
 data:
   source: generated
   generator:
