@@ -130,6 +130,15 @@ def test_qwen_vl_utils_gives_the_tokens_of_training(family, trained_run, tiny_mo
     assert names["model"].generate(**names["inputs"]).shape[1] > names["inputs"]["input_ids"].shape[1]
 
 
+def test_a_hub_snapshot_that_was_changed_in_place_is_refused(tiny_model, train_words, vcog, tmp_path):
+    base = shutil.copytree(tiny_model(), tmp_path / "models--me--tiny" / "snapshots" / ("a" * 40))
+    vcog("train", *train_words(tmp_path / "run", f"model={base}", "train.max_steps=1"))
+    shutil.copyfile(tiny_model(seed=1) / "model.safetensors", base / "model.safetensors")
+    output = f"output={tmp_path / 'out'}"
+    assert "not those" in vcog("eval", f"model={tmp_path / 'run'}", "eval.max_new_tokens=2", output, fails=True)
+    assert "not those" in vcog("export", tmp_path / "run", output, fails=True)
+
+
 def test_an_old_style_base_keeps_the_runs_size_and_loses_its_paths(tiny_model, train_words, vcog, tmp_path):
     base = shutil.copytree(tiny_model(), tmp_path / "models--me--tiny" / "snapshots" / ("a" * 40))
     images = json.loads((base / "processor_config.json").read_text())["image_processor"]

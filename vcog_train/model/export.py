@@ -53,12 +53,12 @@ class Exporter:
         merge = settings.merge
         if located.adapter:
             require_same_base(located.record["base"], base)
-        if not located.adapter:
-            if "merge" in settings.model_fields_set and not merge:
-                raise UserError(f"{located.run} was trained whole, so it has no adapter for merge=false to export")
-            merge = True
-        elif "merge" not in settings.model_fields_set and Lora(**located.record["recipe"]["lora"]).tunes_vision:
-            log.info("Merging, since a server may drop an adapter's vision layers. merge=false gives the adapter.")
+            if "merge" not in settings.model_fields_set and Lora(**located.record["recipe"]["lora"]).tunes_vision:
+                log.info("Merging, since a server may drop an adapter's vision layers. merge=false gives the adapter.")
+                merge = True
+        elif "merge" in settings.model_fields_set and not merge:
+            raise UserError(f"{located.run} was trained whole, so it has no adapter for merge=false to export")
+        else:
             merge = True
         if settings.precision == "auto" and not _is_stored_in_bf16(base):
             dtype = torch.float32

@@ -19,10 +19,11 @@ _PATH = re.compile(r"(?:^|:)(?:[/\\~]|\.\.?[/\\])")  # also after a prefix, as i
 def require_same_base(trained_from: dict[str, Any], base: Base) -> None:
     """An adapter means nothing on other weights than those that it was trained from."""
     then, now = _on_hub(trained_from["name"], trained_from["revision"]), _on_hub(base.name, base.revision)
-    if then and now:
+    in_place = base.is_local and base.name == trained_from["name"]  # a snapshot keeps its name when it is edited
+    if then and now and not in_place:
         same = then[1] == now[1]
     elif base.is_local and not trained_from["revision"]:
-        same = trained_from["fingerprint"] in (base.fingerprint, _copied_from(base))
+        same = trained_from["fingerprint"] == base.fingerprint or trained_from["fingerprint"] == _copied_from(base)
     else:  # a commit cannot be compared with a folder's content
         log.warning("Taking it on trust that %s holds the weights that the run was trained from.", base.name)
         return
