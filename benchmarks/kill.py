@@ -29,10 +29,17 @@ RECIPE = ["train.precision=fp32", "train.batch_size=3", "train.pack_tokens=1", "
 RECIPE += [f"train.max_steps={STEPS}", "lora.rank=4", "lora.dropout=0.1"]
 
 
+class Kills(Section):
+    single: int = 12
+    ddp: int = 6
+    zero2: int = 6
+    zero3: int = 6
+
+
 class Settings(Section):
     output: Path
     seed: int = 0
-    kills: dict[str, int] = {"single": 12, "ddp": 6, "zero2": 6, "zero3": 6}  # noqa: RUF012
+    kills: Kills = Kills()  # 0 leaves a back end out
     kills_per_run: int = 3
 
 
@@ -92,7 +99,7 @@ def try_backend(backend: str, settings: Settings, folder: Path) -> list[dict[str
 
     chance, unbroken = random.Random(f"{settings.seed}/{backend}"), folder / backend
     seconds, results = run_unbroken(start(unbroken), unbroken), []  # type: ignore[var-annotated]
-    while left := settings.kills[backend] - sum(len(result["kills"]) for result in results):
+    while left := getattr(settings.kills, backend) - sum(len(result["kills"]) for result in results):
         run = folder / f"{backend}-{len(results)}"
         steps = sorted(chance.sample(range(1, STEPS + 1), min(left, settings.kills_per_run)))
         kills = [kill for step in steps if (kill := kill_once(start(run), run, chance, step, seconds))]
@@ -117,7 +124,7 @@ def main() -> int:
             ["generate", "count=10", "validation_count=3", "levels=1,2", "cell_size=64", f"output={folder / 'puzzles'}"]
         )
         Job(["--version"]).ends_with(0)  # starts the server, so that its imports are not timed as a run's start
-        runs = [run for backend in settings.kills for run in try_backend(backend, settings, folder)]
+        runs = [run for backend, count in settings.kills if count for run in try_backend(backend, settings, folder)]
     exact = [run for run in runs if run["weights_differ_by"] == 0 and run["same_losses"]]
     summary = {
         "kills": sum(len(run["kills"]) for run in runs),
