@@ -95,6 +95,10 @@ class Reply:
     text: str
     truncated: bool = False  # the token budget ran out
     error: str | None = None  # why there is no reply
+    reasoning: str | None = None  # a thought that a server returns apart from the reply
+    input_tokens: int | None = None  # these three are as a server counted them
+    output_tokens: int | None = None  # thinking included
+    reasoning_tokens: int | None = None
 
 
 def text_part(text: str) -> dict[str, str]:

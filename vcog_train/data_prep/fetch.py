@@ -6,7 +6,8 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
-from vcog_train.errors import UserError, first_line
+from vcog_train.data_prep.hub import download
+from vcog_train.errors import UserError
 from vcog_train.files import cache_folder, file_digest, staged
 from vcog_train.puzzles.images import SUFFIXES
 
@@ -17,26 +18,11 @@ _WANTED = SUFFIXES | {".json", ".npz", ".parquet", ".md"}
 
 def fetch(source: str) -> Path:
     if source.startswith("hf:"):
-        return _download(source.removeprefix("hf:"))
+        return download(source.removeprefix("hf:"))
     path = Path(source).expanduser()
     if not path.exists():
         raise UserError(f"data.source={source} does not exist. Give a folder, a zip, hf:OWNER/NAME or 'generated'")
     return path.resolve() if path.is_dir() else unpack(path)
-
-
-def _download(name: str) -> Path:
-    from huggingface_hub import snapshot_download
-
-    repo, _, revision = name.partition("@")
-    try:
-        # CVR is not our task. Its first puzzle is enough for the reader to say that it was passed over.
-        folder = snapshot_download(repo, repo_type="dataset", revision=revision or None, ignore_patterns="cvr/[1-9]*")
-    except Exception as error:  # the client raises its own errors and those of its HTTP library
-        raise UserError(
-            f"cannot download the data set {repo} from the Hugging Face Hub ({first_line(error)}). "
-            "Check its name, your connection and `hf auth login`, or give a local folder as data.source"
-        ) from None
-    return Path(folder)
 
 
 def unpack(archive: Path) -> Path:

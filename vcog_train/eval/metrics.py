@@ -18,6 +18,11 @@ def measure(predictions: Iterable[Prediction]) -> dict[str, Any]:
     return {name: _benchmark(name, group) for name, group in grouped(predictions, lambda p: p.benchmark).items()}
 
 
+def headline(predictions: Sequence[Prediction]) -> list[Prediction]:
+    """Those that a benchmark's own score is of: all but the puzzles seen in training, unless every one was."""
+    return [p for p in predictions if not p.seen] or list(predictions)
+
+
 def score(
     predictions: Sequence[Prediction], right: Callable[[Prediction], bool] = lambda p: p.correct
 ) -> dict[str, Any]:

@@ -46,6 +46,7 @@ class Round(BaseModel, frozen=True):
 class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
     format: int = FORMAT
     id: str
+    content: str | None = None  # `Puzzle.content`; None in files of other tools and of format 1
     benchmark: str
     template: str
     level: int | None = None

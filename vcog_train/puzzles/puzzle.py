@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vcog_train.errors import UserError
+from vcog_train.files import digest_of
 from vcog_train.puzzles.images import Picture
 
 LETTERS = "ABCDEFGHIJKLMNOP"
@@ -37,6 +38,7 @@ class Puzzle:
     descriptions: tuple[str, ...] | None = None  # one per option
     reasoning: Reasoning | None = None
     scenes: dict[str, Any] | None = None  # a symbolic.scenes.Symbols as JSON, where the true scenes are known
+    split: str | None = None  # the split that its source states, if any: train, validation, test, ood or raven
 
     def __post_init__(self) -> None:
         if not 2 <= len(self.options) <= MAX_OPTIONS:
@@ -45,3 +47,9 @@ class Puzzle:
     @property
     def pictures(self) -> tuple[Picture, ...]:
         return (self.matrix, *self.options)
+
+    @property
+    def content(self) -> str:
+        """Names the pixels and the key, whatever the puzzle and its files are called."""
+        options = sorted(option.digest for option in self.options)
+        return digest_of([self.matrix.digest, options, self.options[self.key].digest])
