@@ -11,7 +11,7 @@ from vcog_train.files import digest_of, read_versioned
 from vcog_train.model.adapters import adapter_digest
 from vcog_train.model.loading import Base
 from vcog_train.model.provenance import without_paths
-from vcog_train.model.runs import FORMAT, SCORES, Located
+from vcog_train.model.runs import METRICS_FORMAT, SCORES, Located
 
 log = logging.getLogger(__name__)
 
@@ -32,12 +32,12 @@ def own_scores(located: Located, base: Base, given: Sequence[str]) -> list[dict[
 
     for path in sorted((located.run / SCORES).glob("*.json")):
         try:
-            evaluations.append(read_versioned(path, FORMAT))
+            evaluations.append(read_versioned(path, METRICS_FORMAT))
         except UserError as error:
             log.warning("Leaving a score off the card: %s", error)
     for name in given:
         path = Path(name).expanduser()
-        evaluations.append(read_versioned(path if path.is_file() else path / "metrics.json", FORMAT))
+        evaluations.append(read_versioned(path if path.is_file() else path / "metrics.json", METRICS_FORMAT))
         if not is_own(evaluations[-1]):
             raise UserError(f"scores={name} is not an evaluation of {located.weights}, so it cannot go on its card")
     own = {digest_of(e["settings"]): e for e in evaluations if is_own(e)}

@@ -15,6 +15,7 @@ from vcog_train.puzzles.names import mars_rules
 from vcog_train.puzzles.puzzle import Puzzle
 
 FORMAT = 1
+METRICS_FORMAT = 2
 RUN_RECORD = "run.json"
 EXPORT_RECORD = "vcog.json"  # the same record without local paths
 SEAL = "complete.json"  # written last into a checkpoint: the digest of each file
