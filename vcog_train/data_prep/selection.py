@@ -1,7 +1,7 @@
 """The puzzles that a recipe's `data` section asks for, before any image is decoded."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, overload
@@ -44,6 +44,7 @@ class Selection:
     splits: dict[str, Sequence[Puzzle]]
     everything: Sequence[Puzzle] = ()  # the source's puzzles before `data.limit`
     origin: Prepared | None = None
+    left_on_hub: dict[str, int] = field(default_factory=dict)  # the sizes of the splits that were not downloaded
 
     @property
     def public_name(self) -> str:
@@ -86,16 +87,19 @@ class Selection:
         return digest_of([content, [len(self.splits[split]) for split in SPLITS], annotations])
 
 
-def select(data: Data, explicit: Collection[str] | None = None) -> Selection:
-    """`explicit` names the settings that a prepared folder must agree with; by default, all that were set."""
+def select(data: Data, explicit: Collection[str] | None = None, splits: Collection[str] = SPLITS) -> Selection:
+    """`explicit` names the settings that a prepared folder must agree with; by default, all that were set.
+
+    `splits` names those that the job reads. The others may come back empty from a source on the Hub.
+    """
     if data.source == "generated":
         return _generated(data)
     folder = fetch(data.source)
     if is_prepared(folder):
         return from_prepared(Prepared.open(folder), data, explicit)
     source = read_folder(folder, data.source)
-    splits = split_source(source, data)
-    return Selection(data, {name: limited(splits[name], data.limit) for name in SPLITS}, source.puzzles)
+    dealt = split_source(source, data)
+    return Selection(data, {name: limited(dealt[name], data.limit) for name in SPLITS}, source.puzzles)
 
 
 def _generated(data: Data) -> Selection:
