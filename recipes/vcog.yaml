@@ -3,7 +3,7 @@
 model: Qwen/Qwen2-VL-7B-Instruct
 seed: 0
 data:
-  source: hf:vcog/vcog-bench
+  source: hf:IrohXu/VCog-Bench@0e0a5586c4b3361831f0272b69646eadd8f477a8
   # split: templates and reasoning: solver, unless the source is a prepared folder, which brings its own.
 lora:
   rank: 32

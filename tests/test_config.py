@@ -12,7 +12,10 @@ def test_bundled_recipes_load(name):
 def test_the_ablation_differs_in_one_setting():
     full, bare = (dict(flatten(load_recipe(name, {}).model_dump())) for name in ("vcog", "vcog_no_reasoning"))
     assert [key for key in full if full[key] != bare[key]] == ["data.think"]
-    assert (full["model"], full["data.source"]) == ("Qwen/Qwen2-VL-7B-Instruct", "hf:vcog/vcog-bench")
+    assert full["model"] == "Qwen/Qwen2-VL-7B-Instruct"
+    assert (
+        full["data.source"] == Recipe().data.source == "hf:IrohXu/VCog-Bench@0e0a5586c4b3361831f0272b69646eadd8f477a8"
+    )
 
 
 def test_typed_values_follow_the_schema_and_not_yamls_guesses():

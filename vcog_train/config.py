@@ -88,7 +88,7 @@ class Teacher(Api):
 
 
 class Data(Section):
-    source: str = Field(default="hf:vcog/vcog-bench", min_length=1)
+    source: str = Field(default="hf:IrohXu/VCog-Bench@0e0a5586c4b3361831f0272b69646eadd8f477a8", min_length=1)
     split: Literal["templates", "paper", "none", "recoloured_test", "recoloured_train"] = "templates"
     split_seed: int = Field(default=0, ge=0)
     reasoning: Literal["solver", "descriptions", "teacher", "file", "none"] = "solver"
