@@ -1,7 +1,6 @@
 """The `vcog` command. Each command's module is imported only when it runs, so that this starts at once."""
 
 import atexit
-import errno
 import importlib
 import logging
 import os
@@ -12,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from vcog_train.cli.arguments import Arguments
-from vcog_train.errors import Stopped, UserError, first_line
+from vcog_train.errors import Stopped, UserError, first_line, full_disk
 
 _SECONDS_FOR_FIRST_RANK = 5
 
@@ -118,11 +117,15 @@ def _cause(error: Exception) -> str | None:
     text = str(error)
     if isinstance(error, UserError):
         return text
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    if reason := full_disk(error):
+        place = f": {error.filename}" if isinstance(error, OSError) and error.filename else ""
         return (
-            f"the disk is full ({error}). Free some space, or move the cache with VCOG_CACHE. "
+            f"the disk is full ({reason}{place}). Free some space, choose another output=, "
+            "or move the cache with VCOG_CACHE. "
             "What was saved before is intact, and the same command carries on from there"
         )
+    if isinstance(error, FileNotFoundError) and "No usable temporary directory" in text:
+        return "the disk for temporary files is full or read-only: free some space, or name another with TMPDIR"
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, MemoryError) or "out of memory" in text or "can't allocate memory" in text:

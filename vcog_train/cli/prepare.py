@@ -3,6 +3,7 @@
 from vcog_train.cli.arguments import Arguments
 from vcog_train.config import load_recipe
 from vcog_train.data_prep.prepare import check_settings, describe, prepare
+from vcog_train.data_prep.prepared import MANIFEST
 from vcog_train.data_prep.selection import select
 from vcog_train.files import new_folder, require_unused
 from vcog_train.train.lineage import inherit_data
@@ -15,7 +16,7 @@ def run(arguments: Arguments) -> None:
     check_settings(recipe.data)
     require_unused(arguments.output)
     selection = select(recipe.data)
-    with new_folder(arguments.output) as stage:
+    with new_folder(arguments.output, last=[MANIFEST]) as stage:
         summary = describe(prepare(selection, stage, recipe.seed))
     if recipe.data.curriculum.enabled:
         summary += (

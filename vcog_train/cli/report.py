@@ -10,7 +10,7 @@ from vcog_train.errors import UserError
 from vcog_train.eval.evaluations import gather
 from vcog_train.eval.report import MARK, render
 from vcog_train.eval.runner import PUZZLES
-from vcog_train.files import write_text
+from vcog_train.files import overwrite
 from vcog_train.puzzles.puzzle import Puzzle
 
 log = logging.getLogger(__name__)
@@ -27,11 +27,10 @@ def write_report(folders: Sequence[Path], output: Path) -> None:
     """`folders` are evaluations or studies. Differences are taken from the first. Only a report is overwritten."""
     if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
         raise UserError(f"output={output} must name an .html file")
-    if output.exists() and MARK.encode() not in output.read_bytes()[:1000]:
+    if output.exists() and output.stat().st_size and MARK.encode() not in output.read_bytes()[:1000]:
         raise UserError(f"{output} already exists and is not a report: choose another output=")
     page = render(*gather(folders), _puzzles)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    write_text(output, page)
+    overwrite(output, page)
 
 
 def _puzzles(evaluation: Path) -> Iterator[Puzzle]:

@@ -79,10 +79,12 @@ class Exporter:
 
     def write(self, output: Path, samples: Sequence[Sample]) -> dict[str, Any]:
         """`output` appears only once the export has passed its check on `samples`. Returns the export's record."""
-        with new_folder(output) as stage:
+        with new_folder(output, last=[adapters.CONFIG, "config.json"]) as stage:  # nothing loads without these
             if self.merge and self._weight_bytes > (free := shutil.disk_usage(stage).free):
                 needed = f"{self._weight_bytes / GIB:.1f} GiB"
-                raise UserError(f"the merged model takes {needed}, and {output.parent} has {free / GIB:.1f} GiB free")
+                raise UserError(
+                    f"the disk is too full: the model takes {needed}, and {output} has {free / GIB:.1f} GiB free"
+                )
             log.info("Writing the %s, and checking it.", "model" if self.merge else "adapter")
             self.base.processor.save_pretrained(stage)
             forget_origins(stage)
@@ -125,10 +127,7 @@ class Exporter:
         before_saving = _logits(model, probes[:1])
         model.generation_config = self._greedy()
         model.config.use_cache = model.config.get_text_config().use_cache = True
-        try:
-            model.save_pretrained(stage, max_shard_size=_SHARD_BYTES)
-        except SafetensorError as error:  # how a full disk is reported here
-            raise UserError(f"cannot write the merged model: {first_line(error)}") from None
+        model.save_pretrained(stage, max_shard_size=_SHARD_BYTES)
         for path in stage.glob("*.safetensors"):  # written for their owner alone, which a server may not be
             shutil.copymode(stage / "config.json", path)
         forget_origins(stage)

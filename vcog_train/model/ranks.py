@@ -17,6 +17,7 @@ import torch
 import torch.distributed as dist
 
 from vcog_train.errors import UserError, first_line
+from vcog_train.files import PROBE
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +66,7 @@ class Ranks:
         if self.size == 1:
             return [0]
         job = self.gather(uuid.uuid4().hex)[0]
-        probes = [folder / f".probe-{job}-{rank}" for rank in range(self.size)]
+        probes = [folder / f"{PROBE}{job}-{rank}" for rank in range(self.size)]
         with self.together():
             folder.mkdir(parents=True, exist_ok=True)
             probes[self.rank].touch()

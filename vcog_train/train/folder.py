@@ -11,7 +11,7 @@ from typing import Any
 
 from vcog_train.config import Recipe, flatten
 from vcog_train.errors import UserError
-from vcog_train.files import exclusive, file_digest, require_unused, staged, write_json
+from vcog_train.files import exclusive, file_digest, removed_if_unused, require_unused, staged, write_json
 from vcog_train.model.ranks import Ranks
 from vcog_train.model.runs import (
     FORMAT,
@@ -53,8 +53,8 @@ class RunFolder:
     @contextmanager
     def hold(cls, path: Path, ranks: Ranks) -> Iterator["RunFolder"]:
         path = path.resolve()
-        keeper = ranks.sharing(path.parent)[0] == ranks.rank
-        with ExitStack() as stack:
+        with removed_if_unused(path), ExitStack() as stack:
+            keeper = ranks.sharing(path)[0] == ranks.rank
             with ranks.together():
                 if keeper:
                     stack.enter_context(exclusive(path))
@@ -94,7 +94,6 @@ class RunFolder:
         """The record comes first, since it marks the folder as a run. Nothing relies on the rest before a save."""
         with self.ranks.together():
             if self.keeper:
-                self.path.mkdir(exist_ok=True)
                 write_json(self.path / RUN_RECORD, record)
                 for name, original in copies.items():
                     with staged(self.path / name) as stage:
@@ -156,9 +155,6 @@ class RunFolder:
 
 
 def _require_run_or_unused(path: Path) -> None:
-    if (path / RUN_RECORD).exists():
-        read_run(path)  # other tools write a file of this name too
-        return
-    for stale in path.glob(f".{RUN_RECORD}{_PARTIAL}"):
-        stale.unlink()
-    require_unused(path)
+    # Other tools write a file of this name too.
+    if not ((path / RUN_RECORD).exists() and {"recipe", "started"} <= read_run(path).keys()):
+        require_unused(path)
