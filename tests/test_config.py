@@ -1,6 +1,6 @@
 import pytest
 
-from vcog_train.config import bundled, flatten, load_recipe
+from vcog_train.config import Recipe, bundled, flatten, load_recipe
 from vcog_train.errors import UserError
 
 
