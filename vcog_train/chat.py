@@ -15,6 +15,7 @@ TAG = re.compile(r"</?(?:think|answer)>", re.IGNORECASE)
 OPTION_REFERENCE = re.compile(r"\[\[(\d+)\]\]")
 
 _THINK = re.compile(r"<think>(.*?)(?:</think>|\Z)", re.IGNORECASE | re.DOTALL)
+_THOUGHT_TAG = re.compile(r"<(/?)(?:think|thinking|thought|reason|reasoning|analysis|scratchpad)>", re.IGNORECASE)
 _ANSWER = re.compile(r"<answer>([^<]*)</answer>", re.IGNORECASE)
 _LETTER = re.compile(r"(?:option\s+)?\(?([a-z])[).]?", re.IGNORECASE | re.ASCII)
 _NEED = re.compile(r"^Need (.+)\.$", re.MULTILINE)  # as the solver's reasoning puts it
@@ -145,6 +146,24 @@ def _outside_thought(reply: str) -> str:
     return re.split("</think>", _THINK.sub("", reply), flags=re.IGNORECASE)[-1]
 
 
+def split_thought(reply: str) -> tuple[str, str]:
+    """What a reply thinks, under any of the tags that models use for that, and what it says besides."""
+    thought: list[str] = []
+    said: list[str] = []
+    opening, start = "", 0
+    for tag in _THOUGHT_TAG.finditer(reply):
+        name = tag[0].lower().strip("</>")
+        if opening and not (tag[1] and name[:5] == opening[:5]):
+            continue
+        (thought if opening else said).append(reply[start : tag.start()])
+        if tag[1] and not opening:  # the chat template opened it
+            thought += said
+            said = []
+        opening, start = "" if tag[1] else name, tag.end()
+    (thought if opening else said).append(reply[start:])
+    return "\n".join(thought), "\n".join(said)
+
+
 def has_ended(reply: str) -> bool:
     return _ANSWER.search(_outside_thought(reply)) is not None
 
@@ -157,6 +176,10 @@ def read_answer(reply: str, letters: str) -> str | None:
         return None
     match = _LETTER.fullmatch(answer[1].strip())
     return match[1].upper() if match and match[1].upper() in letters else None
+
+
+def keeps_format(reply: str, letters: str) -> bool:
+    return read_answer(reply, letters) is not None
 
 
 def read_description(reply: str) -> str | None:
