@@ -9,12 +9,14 @@ Inside the block the client knows only this server, and has its own cache and th
 import base64
 import hashlib
 import json
+import math
 import re
 import threading
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import yaml
 from huggingface_hub import constants
@@ -29,9 +31,12 @@ class Repo:
     files: dict[str, bytes] = field(default_factory=dict)
     private: bool = False
     commits: int = 0
+    pinned: str | None = None  # its commit, whatever the files
 
     @property
     def sha(self):
+        if self.pinned:
+            return self.pinned
         return hashlib.sha1(repr(sorted((name, _oid(data)) for name, data in self.files.items())).encode()).hexdigest()
 
 
@@ -44,17 +49,50 @@ class Refused(Exception):
         self.status, self.code = status, code
 
 
+@dataclass
+class RateLimit:
+    """So many requests for files in each fixed window."""
+
+    requests: int
+    seconds: int
+    header: str | None = "RateLimit"  # on every reply; or "Retry-After", on refusals only
+    used: int = 0
+    ends: float = 0
+    refused: int = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def admit(self, headers):
+        with self.lock:
+            now = time.monotonic()
+            if now >= self.ends:
+                self.used, self.ends = 0, now + self.seconds
+            self.used += 1
+            wait = math.ceil(self.ends - now)
+            if self.header == "RateLimit":
+                headers["RateLimit"] = f'"resolvers";r={max(0, self.requests - self.used)};t={wait}'
+            if self.used > self.requests:
+                self.refused += 1
+                if self.header == "Retry-After":
+                    headers["Retry-After"] = wait
+                raise Refused(429)
+
+
 class Hub(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, port=0):
+        super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repos: dict[str, Repo] = {}  # by "models/OWNER/NAME" or "datasets/OWNER/NAME"
         self.large: dict[str, bytes] = {}
         self.requests: list[str] = []
         self.downloads: list[str] = []
         self.refuse_commits = False
+        self.rate_limit: RateLimit | None = None
+        self.page_size = 1000  # of a listing
+        self.before_download = lambda name: None  # may raise Refused
+        self.cut_once: set[str] = set()  # files whose next transfer breaks off halfway
+        self.ranges: list[str] = []
 
     def add(self, name, folder=None, private=False):
         paths = [path for path in folder.rglob("*") if path.is_file()] if folder else []
@@ -77,6 +115,7 @@ def serve(monkeypatch, folder):
     for name, value in settings.items():
         monkeypatch.setattr(constants, name, value)
     monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", hub.url)
+    monkeypatch.setenv("VCOG_CACHE", str(folder / "vcog-cache"))
     monkeypatch.setenv("HF_TOKEN", WRITER)
     monkeypatch.delenv("HUGGING_FACE_HUB_TOKEN", raising=False)
     threading.Thread(target=hub.serve_forever, args=(0.01,), daemon=True).start()
@@ -95,7 +134,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         path = unquote(urlsplit(self.path).path)
         self.server.requests.append(f"{self.command} {path}")
-        status, self.sent = 200, {}
+        self.status, self.sent, self.cut = 200, {}, False
         try:
             for pattern, answer in self.routes.items():
                 if match := re.fullmatch(pattern, f"{self.command} {path}"):
@@ -104,13 +143,16 @@ class _Handler(BaseHTTPRequestHandler):
             else:
                 raise Refused(404, "EntryNotFound")
         except Refused as refusal:
-            status, reply = refusal.status, {"error": refusal.code or "refused", "url": f"{self.server.url}/me/taken"}
+            self.status = refusal.status
+            reply = {"error": refusal.code or "refused", "url": f"{self.server.url}/me/taken"}
             self.sent["X-Error-Code"] = refusal.code
         data = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
-        self.send_response(status)
+        self.send_response(self.status)
         for name, value in (self.sent | {"Content-Length": len(data)}).items():
             self.send_header(name, str(value))
         self.end_headers()
+        if self.cut:
+            data = data[: len(data) // 2]
         self.wfile.write(b"" if self.command == "HEAD" else data)
 
     do_GET = do_HEAD = do_POST = do_PUT = handle_any
@@ -151,17 +193,32 @@ class _Handler(BaseHTTPRequestHandler):
         return {"id": repo, "sha": found.sha, "private": found.private, "siblings": siblings}
 
     def tree(self, kind, repo, revision):
-        files = self.find(kind, repo, revision).files
-        return [{"type": "file", "path": name, "size": len(data), "oid": _oid(data)} for name, data in files.items()]
+        files = list(self.find(kind, repo, revision).files.items())
+        address = urlsplit(self.path)
+        start = int(parse_qs(address.query).get("cursor", [0])[0])
+        end = start + self.server.page_size
+        if end < len(files):
+            self.sent["Link"] = f'<{self.server.url}{address.path}?cursor={end}>; rel="next"'
+        return [{"type": "file", "path": name, "size": len(data), "oid": _oid(data)} for name, data in files[start:end]]
 
     def download(self, kind, repo, revision, name):
+        if self.server.rate_limit:
+            self.server.rate_limit.admit(self.sent)
+        self.server.before_download(name)
         found = self.find(kind, repo, revision)
         self.sent["X-Repo-Commit"] = found.sha
         if name not in found.files:
             raise Refused(404, "EntryNotFound")
         self.sent["ETag"] = f'"{_oid(found.files[name])}"'
         self.server.downloads.append(name)
-        return found.files[name]
+        self.cut = name in self.server.cut_once
+        self.server.cut_once.discard(name)
+        data = found.files[name]
+        if asked := re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", "")):
+            self.server.ranges.append(name)
+            self.status, self.sent["Content-Range"] = 206, f"bytes {asked[1]}-{len(data) - 1}/{len(data)}"
+            return data[int(asked[1]) :]
+        return data
 
     def validate(self):
         metadata = yaml.safe_load(json.loads(self.body)["content"].split("---\n")[1])

@@ -43,12 +43,12 @@ def test_a_hub_source_gives_what_its_folder_gives(hub, small, prepare, tmp_path,
     assert remote["files"] == local["files"]
 
 
-def test_cvr_is_passed_over_and_hardly_downloaded(hub, small, prepare):
+def test_cvr_is_passed_over_and_not_downloaded(hub, small, prepare):
     repo = hub.add("datasets/me/puzzles", small)
     repo.files |= {f"cvr/{n}/choice/image/0.png": b"%d" % n for n in range(12)}
     manifest, said = prepare("hf:me/puzzles", "out")
     assert manifest["counts"] == {"train": 3} and said.count("CVR puzzles") == 1
-    assert {name for name in hub.downloads if name.startswith("cvr")} == {"cvr/0/choice/image/0.png"}
+    assert not [name for name in hub.downloads if name.startswith("cvr")]
 
 
 def test_a_pinned_source_is_downloaded_once(hub, small, prepare):

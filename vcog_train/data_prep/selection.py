@@ -1,15 +1,18 @@
 """The puzzles that a recipe's `data` section asks for, before any image is decoded."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, overload
 
 from vcog_train.config import Data, Generator
 from vcog_train.data_prep.fetch import fetch
+from vcog_train.data_prep.hub import Contents, download_all
+from vcog_train.data_prep.hub_cache import Snapshot
+from vcog_train.data_prep.hub_outline import Outline
 from vcog_train.data_prep.prepared import Prepared, is_prepared
-from vcog_train.data_prep.sources import read_folder
+from vcog_train.data_prep.sources import Source, read_folder
 from vcog_train.data_prep.splits import SPLITS, limited, split_source
 from vcog_train.errors import UserError
 from vcog_train.files import digest_of, file_digest, read_json
@@ -42,7 +45,7 @@ class GeneratedPuzzles(Sequence[Puzzle]):
 class Selection:
     data: Data  # as it applies: a prepared folder has its own split and reasoning
     splits: dict[str, Sequence[Puzzle]]
-    everything: Sequence[Puzzle] = ()  # the source's puzzles before `data.limit`
+    everything: Sequence[Puzzle] = ()  # the source's puzzles before `data.limit`; those left on the Hub do not load
     origin: Prepared | None = None
     left_on_hub: dict[str, int] = field(default_factory=dict)  # the sizes of the splits that were not downloaded
 
@@ -94,12 +97,35 @@ def select(data: Data, explicit: Collection[str] | None = None, splits: Collecti
     """
     if data.source == "generated":
         return _generated(data)
-    folder = fetch(data.source)
+    if data.source.startswith("hf:"):
+        return _from_hub(data, explicit, splits)
+    return _from_folder(fetch(data.source), data, explicit)
+
+
+def _from_folder(folder: Path, data: Data, explicit: Collection[str] | None) -> Selection:
     if is_prepared(folder):
         return from_prepared(Prepared.open(folder), data, explicit)
-    source = read_folder(folder, data.source)
+    return _from_source(read_folder(folder, data.source), data)
+
+
+def _from_source(source: Source, data: Data) -> Selection:
     dealt = split_source(source, data)
     return Selection(data, {name: limited(dealt[name], data.limit) for name in SPLITS}, source.puzzles)
+
+
+def _from_hub(data: Data, explicit: Collection[str] | None, splits: Collection[str]) -> Selection:
+    snapshot = Snapshot.open(data.source.removeprefix("hf:"))
+    contents = Contents.of(snapshot.files)
+    outline = Outline.of(snapshot, contents)
+    if outline is None:
+        return _from_folder(download_all(snapshot, contents), data, explicit)
+    planned = _from_source(outline.source, data).splits
+    whole = _from_source(outline.fetch(puzzle for name in splits for puzzle in planned[name]), data)
+    return replace(
+        whole,
+        splits={name: whole.splits[name] if name in splits else [] for name in SPLITS},
+        left_on_hub={name: len(planned[name]) for name in SPLITS if name not in splits and planned[name]},
+    )
 
 
 def _generated(data: Data) -> Selection:
