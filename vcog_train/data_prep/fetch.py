@@ -9,11 +9,10 @@ from filelock import FileLock
 from vcog_train.data_prep.hub import download
 from vcog_train.errors import UserError
 from vcog_train.files import cache_folder, file_digest, staged
-from vcog_train.puzzles.images import SUFFIXES
 
 MAX_ARCHIVE_BYTES = 50 * 2**30
 MAX_ARCHIVE_ENTRIES = 2_000_000
-_WANTED = SUFFIXES | {".json", ".npz", ".parquet", ".md"}
+_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 
 
 def fetch(source: str) -> Path:
@@ -31,14 +30,29 @@ def unpack(archive: Path) -> Path:
         with zipfile.ZipFile(archive) as opened:
             entries = _checked_entries(archive, opened.infolist())
             # The archive's name is kept as a folder, since it may be all that says which item set this is.
-            folder = cache_folder("archives") / file_digest(archive) / archive.stem
+            folder = cache_folder("zips") / file_digest(archive) / archive.stem
             with FileLock(f"{folder.parent}.lock"):
                 if not folder.exists():
                     with staged(folder) as stage:
                         opened.extractall(stage, entries)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except _UNREADABLE as error:
         raise UserError(f"{archive} is not a readable zip file: {error}") from None
     return folder
+
+
+def entries_of(archive: Path) -> list[zipfile.ZipInfo]:
+    """Its files, with nothing unpacked."""
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            return _files(opened.infolist())
+    except _UNREADABLE as error:
+        raise UserError(f"{archive} is not a readable zip file: {error}") from None
+
+
+def _files(entries: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
+    for entry in entries:
+        entry.filename = entry.filename.replace("\\", "/")  # as some Windows tools write them
+    return [entry for entry in entries if not entry.is_dir()]
 
 
 def _checked_entries(archive: Path, entries: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
@@ -46,9 +60,9 @@ def _checked_entries(archive: Path, entries: list[zipfile.ZipInfo]) -> list[zipf
         raise UserError(f"{archive} has more than {MAX_ARCHIVE_ENTRIES:,} entries, the limit: unpack it yourself")
     if sum(entry.file_size for entry in entries) > MAX_ARCHIVE_BYTES:
         raise UserError(f"{archive} unpacks to more than {MAX_ARCHIVE_BYTES >> 30} GiB, the limit: unpack it yourself")
-    for entry in entries:
-        entry.filename = entry.filename.replace("\\", "/")  # as some Windows tools write them
+    files = _files(entries)
+    for entry in files:
         path = PurePosixPath(entry.filename)
         if path.is_absolute() or ".." in path.parts:
             raise UserError(f"{archive} holds a path that leads out of its folder: {entry.filename}")
-    return [entry for entry in entries if not entry.is_dir() and Path(entry.filename).suffix.lower() in _WANTED]
+    return files

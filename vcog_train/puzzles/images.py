@@ -2,20 +2,32 @@
 
 import hashlib
 import io
+import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from vcog_train.errors import UserError
 
 MAX_PIXELS = 25_000_000
 FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "BMP", "GIF", "TIFF")
-SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff"})
+MIN_SIDE = 8
+SUFFIXES = frozenset(
+    {".png", ".apng", ".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".pjpeg", ".pjp"}
+    | {".webp", ".avif", ".bmp", ".dib", ".gif", ".tif", ".tiff"}
+)
+# Pictures in formats that are not decoded.
+UNREAD_SUFFIXES = frozenset(
+    {".svg", ".svgz", ".pdf", ".eps", ".ps", ".ai", ".emf", ".wmf", ".psd", ".xcf", ".heic", ".heif", ".jxl", ".jxr"}
+    | {".jp2", ".j2k", ".jpx", ".ico", ".tga", ".pcx", ".ppm", ".pgm", ".pbm", ".pnm", ".qoi", ".dds", ".exr", ".dng"}
+)
+_DEEP_COLOUR = re.compile(r"RGB[AaX]?;16[BLN]")  # Pillow's names for how such pixels are stored
+_DEPTHS = (1, 8, 10, 12, 14, 16, 24, 31, 32)
 
 
 def load_image(source: Path | bytes, name: str = "") -> Image.Image:
@@ -28,6 +40,8 @@ def load_image(source: Path | bytes, name: str = "") -> Image.Image:
         with opened:
             if opened.width * opened.height > MAX_PIXELS:
                 raise too_large
+            has_deep_colour = bool(_DEEP_COLOUR.search(str(opened.tile)))
+            is_signed = opened.mode == "I" and opened.getexif().get(ExifTags.Base.SampleFormat) in (2, (2,))
             image = ImageOps.exif_transpose(opened)
     except Image.DecompressionBombError:
         raise too_large from None
@@ -37,11 +51,57 @@ def load_image(source: Path | bytes, name: str = "") -> Image.Image:
         raise UserError(f"{name} is corrupt or is not an image ({', '.join(FORMATS)})") from None
     except (OSError, SyntaxError) as error:
         raise UserError(f"{name} is corrupt or cannot be read: {error}") from None
-    if image.mode.startswith("I;16"):  # Pillow's own conversion clips 16-bit grey to white
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips deep grey to white
+        image = _eight_bit_grey(image, is_signed, name)
+    elif has_deep_colour and np.asarray(image).max() < 16:  # Pillow keeps only the upper 8 of 16 bits
+        raise UserError(f"{name} uses at most 12 of its 16 bits a colour and would load as black: save it with 8 bits")
     image = on_white(image)
     image.info = {}
     return image
+
+
+def _eight_bit_grey(image: Image.Image, is_signed: bool, name: str) -> Image.Image:
+    """Files seldom say which value is white, so it is the top of the smallest usual range that holds every pixel."""
+    values = np.asarray(image)
+    if image.mode == "I" and not is_signed:  # Pillow reads all 32-bit integers as signed
+        values = values.view(np.uint32)
+    overshoot = 0.25 if image.mode == "F" else 0  # resampling leaves floats a little outside their range
+    whites = [2**depth - 1 for depth in _DEPTHS]
+    if image.mode != "F" and not (values % 257).any():  # 8 bits widened to 16, however dark the picture
+        whites = [white for white in whites if white >= 2**16 - 1]
+    white = next((white for white in whites if values.max() <= white * (1 + overshoot)), None)
+    if white is None or values.min() < -overshoot * white:
+        raise UserError(
+            f"{name} has values from {values.min():g} to {values.max():g}, so black and white are unknown: "
+            "save it with 8 bits"
+        )
+    if image.mode == "F" or white < 255:
+        grey = np.rint(np.clip(values / white, 0, 1) * 255).astype(np.uint8)
+    else:
+        grey = (values >> (white.bit_length() - 8)).astype(np.uint8)
+    if "transparency" in image.info:
+        grey[values == image.info["transparency"]] = 255
+    return Image.fromarray(grey)
+
+
+def stated_size(path: Path) -> tuple[int, int] | None:
+    """From the header alone. None if that is not an image's, or if `load_image` will have more to say about it."""
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            Image.open(path, formats=FORMATS) as opened,
+        ):
+            return opened.size
+    except (OSError, SyntaxError, Image.DecompressionBombError):
+        return None
+
+
+def check_size(size: Sequence[int], name: str) -> None:
+    if min(size) < MIN_SIDE:
+        raise UserError(
+            f"{name} is {size[0]}x{size[1]} pixels, too small to be part of a puzzle: "
+            f"replace it with an image of at least {MIN_SIDE}x{MIN_SIDE}"
+        )
 
 
 def on_white(image: Image.Image) -> Image.Image:

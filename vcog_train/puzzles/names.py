@@ -16,11 +16,28 @@ RAVEN_CONFIGURATIONS = {
     "in_distribute_four_out_center_single": "O-IG",
 }
 
+RAVEN_OPTIONS = 8
+RAVEN_BENCHMARKS = {"raven": "RAVEN", "i-raven": "I-RAVEN", "raven-fair": "RAVEN-FAIR"}  # with their names in print
+
 RAVEN_NOTE = (
     "This model is trained on generated puzzles with RAVEN's kinds of rule, greys or eight options, "
     "so RAVEN is no longer fully out of domain for it."
 )
 
+_RAVEN_SPELLINGS = {
+    "raven": "raven",
+    "iraven": "i-raven",
+    "impartialraven": "i-raven",
+    "balancedraven": "i-raven",  # its name before publication
+    "ravenf": "raven-fair",
+    "ravenfair": "raven-fair",
+    "fairraven": "raven-fair",
+}
+# Words in a folder's name that say how much of a data set it holds or where that came from, and not which one it is.
+_NO_VARIANT = re.compile(
+    r"paper|orig(inal)?|official|release|full|small|mini|subset|samples?|data(sets?)?|npz|main|master|copy|backup"
+    r"|train(ing)?|val(id|idation)?|dev|test(ing)?|set|part|vcog|bench|v|k"
+)
 _MARS = re.compile(r"(?:(.*)_)?(\d+)_(M|T[1-4])_ss(\d)(?:_(md|pd))?", re.IGNORECASE)
 _MARS_ID = re.compile(r"(?:.*/)?(?:(md|pd)_)?(?:.*_)?(\d+)_M_ss\d", re.IGNORECASE)
 
@@ -53,6 +70,17 @@ def mars_name(stem: str) -> MarsName | None:
     return MarsName(
         (prefix or "").lower(), int(item), part.upper(), int(shape_set), distractors and distractors.lower()
     )
+
+
+def raven_variant(folder: str) -> str | None:
+    """Which of `RAVEN_BENCHMARKS` a folder is named after: `RAVEN-10000` and `i_raven`, but not `i-raven-mesh`."""
+    words = re.findall(r"[^\W\d_]+", folder.lower())
+    return _RAVEN_SPELLINGS.get("".join(word for word in words if not _NO_VARIANT.fullmatch(word)))
+
+
+def is_raven(benchmark: str, layout: str | None = None) -> bool:
+    """Whether it is of the RAVEN family. A variant is named after its folder, so that may show only in its layout."""
+    return bool(re.search(r"(?<![a-z])i?raven", benchmark)) or layout in RAVEN_CONFIGURATIONS.values()
 
 
 def table(name: str) -> list[dict[str, str]]:
@@ -94,9 +122,15 @@ def facts_from_id(puzzle_id: str) -> Facts | None:
 
 
 def licence_note(benchmark: str) -> str:
-    return {
+    notes = {
         "mars": "The MaRs-VQA puzzles use MaRs-IB's images (Chierchia et al. 2019) under CC BY-NC 3.0: "
         "**non-commercial use only**. Their option descriptions are by Cao et al. 2025.",
-        "raven": "The RAVEN puzzles come from the generator of Zhang et al. 2019 (GPL-3.0) or a variant of it.",
+        "raven": "The RAVEN puzzles come from the generator of Zhang et al. 2019 (GPL-3.0).",
+        "i-raven": "The I-RAVEN puzzles come from the generator of Hu et al. 2021, which is built on RAVEN's (GPL-3.0).",
+        "raven-fair": "The RAVEN-FAIR puzzles come from the generator of Benny et al. 2021, "
+        "which is built on RAVEN's (GPL-3.0).",
         "generated": "The generated puzzles were drawn by vcog-train (Apache-2.0) and hold no third-party images.",
-    }.get(benchmark, "The custom puzzles keep the licence of their source.")
+    }
+    if benchmark not in notes and is_raven(benchmark):
+        return f"The {benchmark} puzzles are a variant of RAVEN (generator GPL-3.0), under their source's licence."
+    return notes.get(benchmark, f"The {benchmark} puzzles keep the licence of their source.")

@@ -1,0 +1,51 @@
+"""MaRs-IB: a flat folder in which one matrix serves an `md` and a `pd` set of options."""
+
+from collections import defaultdict
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from vcog_train.data_prep.sources.pictures import each_once, images_among, is_picture_name, label, picture
+from vcog_train.errors import UserError
+from vcog_train.puzzles.names import MarsName, facts_from_id, mars_name
+from vcog_train.puzzles.puzzle import Puzzle
+
+_OPTIONS = ("T1", "T2", "T3", "T4")
+
+
+def read_mars_form(folder: Path, files: list[str]) -> list[Puzzle]:
+    versions: dict[MarsName, list[Path]] = defaultdict(list)
+    for file in files:
+        if is_picture_name(file) and (name := mars_name(label(folder / file))):
+            versions[name].append(folder / file)
+    groups: dict[MarsName, dict[str, Path]] = defaultdict(dict)
+    matrices: dict[MarsName, Path] = {}
+    for name, paths in versions.items():
+        path = each_once(images_among(paths))[0]
+        if name.part == "M":
+            matrices.setdefault(replace(name, distractors=None), path)
+        else:
+            groups[replace(name, part="M")][name.part] = path
+    served = {replace(name, distractors=None) for name in groups}
+    if alone := next((name for name in matrices if name not in served), None):
+        raise UserError(f"{matrices[alone]} has no options beside it: {alone.stem('T1')} to T4 are missing")
+    puzzles = []
+    for name, parts in groups.items():
+        matrix = matrices.get(replace(name, distractors=None))
+        if matrix is None:
+            raise UserError(f"{folder}: the matrix {name.stem('M')} is missing")
+        options = tuple(map(picture, four_options(folder, name, parts)))
+        puzzles.append(as_mars(Puzzle(name.puzzle_id, "mars", "", picture(matrix), options, 0), name))
+    return puzzles
+
+
+def as_mars(puzzle: Puzzle, name: MarsName) -> Puzzle:
+    facts = facts_from_id(name.puzzle_id)
+    assert facts is not None
+    return replace(puzzle, id=name.puzzle_id, **asdict(facts))
+
+
+def four_options(folder: Path, name: MarsName, parts: dict[str, Path]) -> list[Path]:
+    for part in _OPTIONS:
+        if part not in parts:
+            raise UserError(f"{folder}: the option image {name.stem(part)} is missing")
+    return [parts[part] for part in _OPTIONS]

@@ -1,0 +1,67 @@
+"""RAVEN and its variants as their generators write them: 8 context panels and then 8 options in one array."""
+
+import zipfile
+import zlib
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from vcog_train.errors import UserError
+from vcog_train.puzzles.images import MAX_PIXELS, Picture, check_size
+from vcog_train.puzzles.names import RAVEN_CONFIGURATIONS, RAVEN_OPTIONS
+from vcog_train.puzzles.puzzle import Puzzle
+
+
+def is_raven_file(name: str) -> bool:
+    return name.lower().startswith("raven_") and name.lower().endswith(".npz")
+
+
+def read_raven_file(path: Path) -> Puzzle:
+    """Nothing in the file says which variant it is, so its benchmark and template are left for `variants`."""
+    key = _raven_array(path, "target")
+    if key.size != 1 or key.item() not in range(RAVEN_OPTIONS):
+        raise UserError(f"{path}: the answer {key} is not among the options 0 to 7")
+    matrix = Picture("question", partial(_raven_matrix, path), path)
+    options = tuple(Picture(str(i), partial(_raven_option, path, i), path) for i in range(RAVEN_OPTIONS))
+    configuration = f"{path.parent.name}_" if path.parent.name in RAVEN_CONFIGURATIONS else ""
+    return Puzzle(configuration + path.stem, "raven", "", matrix, options, int(key.item()))
+
+
+def _raven_array(path: Path, name: str) -> np.ndarray:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.getinfo(f"{name}.npy").file_size > 2 * MAX_PIXELS:
+                raise UserError(f"its matrix would have more than {MAX_PIXELS:,} pixels, the limit for an image")
+            with archive.open(f"{name}.npy") as file:
+                return np.lib.format.read_array(file, allow_pickle=False)
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError) as error:
+        raise UserError(f"{path} is corrupt or is not a RAVEN puzzle: {error}") from None
+
+
+@lru_cache(maxsize=2)
+def _raven_panels(path: Path, modified: int) -> np.ndarray:
+    panels = _raven_array(path, "image")
+    if panels.ndim != 3 or len(panels) != 16 or panels.dtype != np.uint8:
+        raise UserError(f"{path}: `image` should be 16 panels of uint8, and is {panels.shape} of {panels.dtype}")
+    check_size(panels.shape[1:], str(path))
+    return panels
+
+
+def _raven_option(path: Path, index: int) -> Image.Image:
+    return Image.fromarray(_raven_panels(path, path.stat().st_mtime_ns)[8 + index]).convert("RGB")
+
+
+def _raven_matrix(path: Path) -> Image.Image:
+    """The eight panels with grid lines between them, as the paper shows RAVEN to a model."""
+    panels = _raven_panels(path, path.stat().st_mtime_ns)
+    height, width = panels.shape[1:]
+    matrix = Image.new("L", (3 * width, 3 * height), 255)
+    for cell in range(8):
+        matrix.paste(Image.fromarray(panels[cell]), (cell % 3 * width, cell // 3 * height))
+    pen = ImageDraw.Draw(matrix)
+    for line in (1, 2):
+        pen.line([(line * width, 0), (line * width, 3 * height)], fill=0, width=3)
+        pen.line([(0, line * height), (3 * width, line * height)], fill=0, width=3)
+    return matrix.convert("RGB")
