@@ -1,5 +1,6 @@
 """A model on this machine as a responder. The base is loaded once, when first needed, for any number of adapters."""
 
+import logging
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -10,17 +11,21 @@ from typing import Any
 
 from vcog_train.chat import Chat, Reply, write_answer
 from vcog_train.config import Eval
-from vcog_train.model.adapters import adapter_digest, load_adapter, read_adapter
+from vcog_train.errors import UserError
+from vcog_train.model.adapters import adapter_digest, changes_base, load_adapter, read_adapter
 from vcog_train.model.decoding import Decoder
+from vcog_train.model.extra_weights import extra_places
 from vcog_train.model.families import FAMILIES
 from vcog_train.model.features import FeatureCache
 from vcog_train.model.loading import Base, choose_dtype
 from vcog_train.model.memory import FOUR_BIT_BYTES, Costs, Memory
 from vcog_train.model.provenance import require_same_base
 from vcog_train.model.ranks import Ranks, start_ranks
-from vcog_train.model.runs import Located, is_whole
+from vcog_train.model.runs import Located, is_whole, lost_record_message
 from vcog_train.model.stock import StockDecoder, require_room
 from vcog_train.model.tokens import Tokenizer, Tokens, control_tokens
+
+log = logging.getLogger(__name__)
 
 _MOST_ROWS = {"cpu": 96, "cuda": 512}
 _STOCK_ROWS = {"cpu": 4, "cuda": 8}  # stock `generate` reads a whole batch's prompts at once
@@ -29,6 +34,8 @@ _PREFILL_TOKENS = {"cpu": 2048, "cuda": 16_384}
 
 class LocalModel:
     def __init__(self, located: Located, image_size: int | None, settings: Eval) -> None:
+        if located.lost_record:
+            _require_stated(located, image_size, settings)
         self.ranks, self.settings = start_ranks(), settings
         self.base = Base.open(located.base, image_size, located.revision)
         self.dtype = choose_dtype(settings.precision, self.ranks.device)
@@ -41,21 +48,24 @@ class LocalModel:
         self._weight_bytes = self.parameters * (FOUR_BIT_BYTES if self.quantized else self.dtype.itemsize)
         self._memory = Memory.of(self.ranks.device, self.ranks.on_this_machine)
         self._memory.require(self._weight_bytes, f"Running {self.base.name}", "Use a larger machine or a smaller model")
-        if located.adapter and located.record and (located.run or self.base.is_local):
+        if located.adapter and located.record:
             require_same_base(located.record["base"], self.base)
         self._is_trained_whole = bool(located.run and not located.adapter)
         self._decoder: Decoder | StockDecoder | None = None
         self._adapter: Path | None = None
+        self._changes_base = False
         self._scratch = tempfile.TemporaryDirectory()
         self.use(located.adapter)
 
     def use(self, adapter: Path | None) -> None:
         """Also takes a checkpoint of a model that is trained whole."""
+        is_stale = self._changes_base
         if adapter and is_whole(adapter):
-            self.base, adapter = replace(self.base, name=str(adapter), folder=adapter), None
-            for stale in ("_model", "_shared_features"):
-                vars(self).pop(stale, None)
-        if self._decoder and self._adapter:
+            self.base, adapter, is_stale = replace(self.base, name=str(adapter), folder=adapter), None, True
+        if is_stale:
+            for name in ("_model", "_shared_features"):
+                vars(self).pop(name, None)
+        elif self._decoder and self._adapter:
             self._decoder.model.unload()
         self._adapter, self._decoder = adapter, None
         self.identity: dict[str, Any] = {
@@ -65,6 +75,9 @@ class LocalModel:
             "dtype": str(self.dtype).removeprefix("torch."),
             "quantized": self.quantized,
         }
+        self._changes_base = bool(adapter and changes_base(adapter))
+        if adapter:
+            extra_places(self.base.outline, adapter)  # refuses a misfit before the base is loaded
         self.largest_batch = 0
 
     def replies(self, chats: Sequence[Chat], max_new_tokens: int) -> Iterator[tuple[int, Reply]]:
@@ -138,7 +151,8 @@ class LocalModel:
         family = self.base.family
         require_room(self.base.config, max(len(prompt.ids) for prompt in prompts))
         if not isinstance(self._decoder, Decoder):
-            sees_anew = self._adapter and any(family.language not in key for key in read_adapter(self._adapter))
+            keys = read_adapter(self._adapter) if self._adapter else ()
+            sees_anew = self._changes_base or any(family.language not in key for key in keys)
             features = None if sees_anew else self._shared_features
             model = load_adapter(self._model, self._adapter) if self._adapter else self._model
             if features is None:  # a tuned tower's features are of no use to any other job
@@ -153,3 +167,14 @@ class LocalModel:
         costs = Costs(self.base.config.get_text_config(), self.dtype.itemsize)
         fitting = 0.6 * self._memory.spare(self._weight_bytes) // (tokens * costs.decoding)
         return self.settings.batch_size or int(max(1, min(fitting, _MOST_ROWS[self.ranks.device.type])))
+
+
+def _require_stated(located: Located, image_size: int | None, settings: Eval) -> None:
+    """Without the record, only the user can say how the model was trained. A whole model's processor has its size."""
+    if settings.prompt == "auto" or (located.adapter and not image_size):
+        size = " and image_size=N" if located.adapter else ""
+        raise UserError(
+            f"{lost_record_message(located.weights)}. If the run is gone, say how it was trained, with "
+            f"eval.prompt=cot (or direct, if without reasoning){size}"
+        )
+    log.warning("With no record of %s, its base, quantisation and training puzzles are not checked.", located.weights)

@@ -15,6 +15,7 @@ from safetensors.torch import load_file, save
 from vcog_train.config import Lora
 from vcog_train.errors import UserError, first_line
 from vcog_train.files import digest_of, file_digest, write_bytes, write_json
+from vcog_train.model.extra_weights import extra_files, load_extra_weights
 from vcog_train.model.families import Family, lora_modules
 
 WEIGHTS = "adapter_model.safetensors"
@@ -58,9 +59,13 @@ def adapter_digest(folder: Path) -> str:
     if not (folder / WEIGHTS).is_file():
         raise UserError(f"{folder} has no {WEIGHTS} (pickled .bin files are never loaded)")
     config = json.loads((folder / CONFIG).read_bytes())
-    return digest_of(
-        [file_digest(folder / WEIGHTS), {k: v for k, v in config.items() if k != "base_model_name_or_path"}]
-    )
+    settings = {key: value for key, value in config.items() if key != "base_model_name_or_path"}
+    return digest_of([file_digest(folder / WEIGHTS), settings, *map(file_digest, extra_files(folder))])
+
+
+def changes_base(folder: Path) -> bool:
+    """Whether the adapter has more than LoRA's matrices. What it then puts into a model stays when it is unloaded."""
+    return bool(extra_files(folder)) or any(".lora_" not in key for key in read_adapter(folder))
 
 
 def read_adapter(folder: Path) -> dict[str, torch.Tensor]:
@@ -75,6 +80,7 @@ def read_adapter(folder: Path) -> dict[str, torch.Tensor]:
 
 def load_adapter(model: Any, folder: Path) -> Any:
     tensors = read_adapter(folder)
+    load_extra_weights(model, folder)
     try:
         config = LoraConfig.from_pretrained(str(folder))
         config.inference_mode = True
@@ -86,6 +92,8 @@ def load_adapter(model: Any, folder: Path) -> Any:
 
 def continue_adapter(tuned: Any, folder: Path) -> None:
     """Gives the LoRA layers from `add_lora` the weights of an adapter of their shape."""
+    if extra := extra_files(folder):
+        raise UserError(f"a run saves LoRA alone, so it cannot go on from the weights in {extra[0]}: move that away")
     _filled(tuned, read_adapter(folder), folder)
 
 

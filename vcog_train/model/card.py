@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 import yaml
 
-from vcog_train.model.runs import is_from_scratch
+from vcog_train.model.runs import first_format, is_from_scratch
 from vcog_train.puzzles.names import RAVEN_NOTE, licence_note
 
 CARD = "README.md"
@@ -15,7 +15,6 @@ CARD = "README.md"
 _THIS_FOLDER = 'MODEL = "."  # this folder'
 _TESTS = {"test", "ood", "raven"}
 _SPLITS = {
-    "templates": "By template",
     "paper": "The paper's: it trained on recolourings of the test puzzles",
     "none": "None: no puzzle was held out",
     "recoloured_test": "Leaking on purpose: it trained on recoloured copies of the test puzzles",
@@ -38,7 +37,7 @@ def model_card(record: dict[str, Any]) -> str:
         prompt=record["prompt"],
         metadata=yaml.safe_dump(_metadata(record), sort_keys=False),
         this_folder=_THIS_FOLDER,
-        licences=[licence_note(benchmark) for benchmark in record["data"]["benchmarks"]],
+        licences=dict.fromkeys(map(licence_note, record["data"]["benchmarks"])),
         split=_split(record),
         from_scratch=is_from_scratch(record),
         raven_note=RAVEN_NOTE,
@@ -57,7 +56,7 @@ def check_summary(export: dict[str, Any]) -> str:
     check, trained = export["check"], "adapter" if export["adapter"] else "weights"
     summary = (
         f"Reloaded with stock transformers and compared with the run's {trained} in {export['dtype']}, on "
-        f"{check['puzzles']} of the run's puzzles with their reference replies given: input ids and pixels equal "
+        f"{check['puzzles']} puzzles with their reference replies given: input ids and pixels equal "
         f"those of training, logits differ by at most {check['logit_difference']:.2g}, the likeliest token is the same "
         f"at {check['same_tokens']} of {check['tokens']} places, and the answer on {check['same_answers']} of "
         f"{check['puzzles']} puzzles."
@@ -72,21 +71,41 @@ def check_summary(export: dict[str, Any]) -> str:
 
 def _is_test(score: dict[str, Any], record: dict[str, Any]) -> bool:
     """What another split calls `test` can be what this run was trained on, and the other way round."""
-    seen, trained_under = "seen" in (score["by_training"] or {}), record["recipe"]["data"]["split"]
-    benchmark = score["benchmark"]
-    if benchmark == "raven":
+    groups, trained_under = score["by_training"] or {}, record["recipe"]["data"]["split"]
+    counts_seen = "seen" in groups and not score.get("including_seen")
+    if score["benchmark"] == "mars" and "mars" not in record["data"]["benchmarks"]:
+        return not counts_seen
+    all_unseen = groups.get("unseen", {}).get("total") == score["total"]
+    if all_unseen and score["source"] not in _sources(record):  # its splits are nothing to this run
         return True
-    if benchmark == "mars" and benchmark not in record["data"]["benchmarks"]:
-        return not seen
-    leaks = seen and (score["split"] != trained_under or trained_under == "recoloured_test")
+    leaks = counts_seen and (score["split"] != trained_under or trained_under == "recoloured_test")
     return set(score["scored"]) <= _TESTS and not leaks
+
+
+def _sources(record: dict[str, Any]) -> list[str]:
+    """Those of the run, and of the runs before it."""
+    sources, parent = [record["data"]["source"]], record.get("parent")
+    while parent:
+        sources.append(parent["source"])
+        parent = parent.get("parent")
+    return sources
 
 
 def _split(record: dict[str, Any]) -> str:
     data = record["recipe"]["data"]
-    if data["source"] == "generated" and data["split"] == "templates" and not data["generator"]["hold_out_templates"]:
+    if data["split"] != "templates":
+        return _SPLITS.get(data["split"], data["split"])
+    if data["source"] == "generated":
+        if data["generator"]["hold_out_templates"]:
+            return "By template"
         return "Separately generated puzzles, which may share their templates with training puzzles"
-    return _SPLITS.get(data["split"], data["split"])
+    benchmarks = record["data"]["benchmarks"]
+    units = {"mars": "by template", "generated": "as they were generated", "custom": "one by one"}
+    found = {name: unit for name, unit in units.items() if name in benchmarks} or {"custom": units["custom"]}
+    dealt = "; ".join(f"{name} puzzles {unit}" for name, unit in found.items())
+    if first_format(record) == 1:
+        return f"Dealt by vcog-train, whatever split the source states: {dealt}"
+    return f"The source's own, where it states one. Otherwise: {dealt}"
 
 
 def _metadata(record: dict[str, Any]) -> dict[str, Any]:

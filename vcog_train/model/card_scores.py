@@ -15,14 +15,16 @@ from vcog_train.model.runs import METRICS_FORMAT, SCORES, Located
 
 log = logging.getLogger(__name__)
 
-_FIGURES = ("correct", "total", "accuracy", "interval", "chance", "statuses", "options_only", "by_training")
+_SCORE = ("correct", "total", "accuracy", "interval")
+_FIGURES = (*_SCORE, "chance", "statuses", "options_only", "by_training", "including_seen", "in_format")
+_RAVENS = ("raven", "i-raven", "raven-fair")
 _NOT_PROTOCOL = ("adapter", "base", "processor", "prompt", "samples", "likelihood", "wording")
 _PLAIN = Eval().model_dump(include={"examples", "rounds", "inputs"})
 
 
 def own_scores(located: Located, base: Base, given: Sequence[str]) -> list[dict[str, Any]]:
     """One entry for each benchmark of each evaluation that the run has recorded or that is `given`."""
-    assert located.run and located.record
+    assert located.record
     own_weights = ("adapter", adapter_digest(located.adapter)) if located.adapter else ("base", base.fingerprint)
     evaluations = []
 
@@ -30,7 +32,7 @@ def own_scores(located: Located, base: Base, given: Sequence[str]) -> list[dict[
         settings = metrics.get("settings", {})
         return own_weights in settings.items() and bool(settings.get("adapter")) == bool(located.adapter)
 
-    for path in sorted((located.run / SCORES).glob("*.json")):
+    for path in sorted((located.run / SCORES).glob("*.json")) if located.run else ():
         try:
             evaluations.append(read_versioned(path, METRICS_FORMAT))
         except UserError as error:
@@ -43,10 +45,28 @@ def own_scores(located: Located, base: Base, given: Sequence[str]) -> list[dict[
     own = {digest_of(e["settings"]): e for e in evaluations if is_own(e)}
     return [
         {"benchmark": name, **metrics["data"], "protocol": _protocol(metrics["settings"], located.record, base)}
-        | {key: result.get(key) for key in _FIGURES}
+        | {"version": metrics.get("version"), "scored": _scored(name, result, metrics["data"]["scored"])}
+        | _figures(result, metrics["format"])
         for metrics in own.values()
         for name, result in metrics["benchmarks"].items()
     ]
+
+
+def _scored(benchmark: str, result: dict[str, Any], splits: list[str]) -> list[str]:
+    """An evaluation lists its splits once for all benchmarks. RAVEN and its variants, and only they, are in `raven`."""
+    if "raven" in splits and (benchmark in _RAVENS or "by_configuration" in result):
+        return ["raven"]
+    return splits
+
+
+def _figures(result: dict[str, Any], metrics_format: int) -> dict[str, Any]:
+    """The score leaves out seen puzzles, unless all were seen. In format 1 it had them, and the rest in a breakdown."""
+    figures = {key: result.get(key) for key in _FIGURES}
+    groups = figures["by_training"] or {}
+    if metrics_format == 1 and groups.keys() >= {"seen", "unseen"}:
+        figures["including_seen"] = {key: result[key] for key in _SCORE}
+        figures |= {key: groups["unseen"][key] for key in _SCORE}
+    return figures
 
 
 def _protocol(settings: dict[str, Any], record: dict[str, Any], base: Base) -> list[str]:

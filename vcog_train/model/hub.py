@@ -1,5 +1,6 @@
 """Where a model's files are: a local folder, or a download from the Hugging Face Hub."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,13 +8,21 @@ from vcog_train.errors import UserError, first_line
 
 SMALL_FILES = ["*.json", "*.txt", "*.jinja", "*.model"]
 WEIGHT_FILES = ["*.safetensors"]
+PICKLED_FILES = ["*.bin", "*.pt", "*.pth", "*.ckpt"]
+NOT_WEIGHTS = [
+    *("optimizer*", "scheduler*", "scaler.pt", "rng_state*", "training_args.bin"),  # transformers' Trainer
+    *("random_states*", "sampler*.bin", "dl_state_dict*"),  # Accelerate
+    *("*_optim_states.pt", "*_model_states.pt"),  # DeepSpeed
+    *("adapter_model.bin", "pytorch_model_fsdp*"),  # the adapter once more
+    ".*",  # macOS puts ._NAME beside each file that it copies
+]
 
 
 def is_local(name: str) -> bool:
     return Path(name).expanduser().exists() or name.startswith(("/", ".", "~")) or name.count("/") > 1
 
 
-def model_folder(name: str, files: list[str], revision: str | None = None) -> Path:
+def model_folder(name: str, files: list[str], revision: str | None = None, but: Sequence[str] = ()) -> Path:
     if is_local(name):
         if not Path(name).expanduser().is_dir():
             raise UserError(f"there is no model folder at {name}")
@@ -31,8 +40,9 @@ def model_folder(name: str, files: list[str], revision: str | None = None) -> Pa
 
     try:
         # Subfolders hold ONNX and other copies of the weights.
+        ignored = ["*/*", *but]
         return Path(
-            snapshot_download(name, revision=revision, allow_patterns=files, ignore_patterns="*/*", tqdm_class=Bar)
+            snapshot_download(name, revision=revision, allow_patterns=files, ignore_patterns=ignored, tqdm_class=Bar)
         )
     except Exception as error:  # the client raises its own errors and those of its HTTP library
         raise UserError(

@@ -14,12 +14,13 @@ from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 from vcog_train.errors import UserError, first_line
 from vcog_train.files import read_text, read_versioned
 from vcog_train.model.card import CARD, for_hub
-from vcog_train.model.runs import EXPORT_RECORD, FORMAT
+from vcog_train.model.runs import EXPORT_FORMAT, EXPORT_RECORD, OWN_RECORD
 
 # What a loader would pick up. Other files in a repository are the user's, and are left alone.
 _MODEL_FILES = (
     *("*.safetensors", "*.safetensors.index.json", "pytorch_model*", "adapter_model.*", "config.json", "*_config.json"),
     *("tokenizer.*", "vocab.json", "merges.txt", "added_tokens.json", "special_tokens_map.json", "chat_template.*"),
+    OWN_RECORD,
 )
 
 
@@ -99,7 +100,7 @@ class Repository:
 
 def export_files(export: Path) -> list[str]:
     """Only what the export wrote is uploaded, whatever else has been put in its folder since."""
-    listed = read_versioned(export / EXPORT_RECORD, FORMAT)["export"]["files"]
+    listed = read_versioned(export / EXPORT_RECORD, EXPORT_FORMAT)["export"]["files"]
     present = {path.name for path in export.iterdir() if path.is_file()}
     if missing := [name for name in listed if name not in present]:
         raise UserError(f"{export} has lost {missing[0]}: export the run again")

@@ -9,6 +9,7 @@ from safetensors.torch import load_file, save
 
 from vcog_train.files import write_bytes
 from vcog_train.model.inference import patch_embeddings
+from vcog_train.model.provenance import forget_origins
 
 WEIGHTS = "model.safetensors"
 
@@ -23,6 +24,7 @@ def save_whole(config: Any, processor: Any, weights: Mapping[str, torch.Tensor],
     """`weights` holds the whole parameters by name. The model's own save writes on rank 0 only."""
     config.save_pretrained(folder)
     processor.save_pretrained(folder)
+    forget_origins(folder)
     tensors = {name: weight.detach().cpu().contiguous() for name, weight in weights.items()}
     write_bytes(folder / WEIGHTS, save(tensors, {"format": "pt"}))
 

@@ -20,9 +20,9 @@ from vcog_train.model.allocator import release_freed_memory
 from vcog_train.model.features import FeatureCache
 from vcog_train.model.loading import Base, choose_dtype
 from vcog_train.model.memory import Memory
-from vcog_train.model.provenance import require_same_base
+from vcog_train.model.provenance import content_digest, require_same_base
 from vcog_train.model.ranks import Ranks
-from vcog_train.model.runs import ADAPTER, INITIAL, RESUME, WHOLE
+from vcog_train.model.runs import ADAPTER, INITIAL, RESUME, RUN_FORMAT, WHOLE, first_format
 from vcog_train.model.tokens import Tokenizer
 from vcog_train.model.whole import make_trainable
 from vcog_train.puzzles.puzzle import Puzzle
@@ -96,6 +96,8 @@ def fine_tune(
         record = new_record(recipe, base, data.facts, prompt, dtype, ranks) | asdict(fitted)
         record |= {"templates": [*surveyed.templates, *data.curriculum_templates], "held_out_templates": data.held_out}
         record = parent.passed_on(record | {"never_streamed": data.never_streamed})
+        record["base"]["content"] = content_digest(base)
+        record["first_format"] = first_format(earlier) if earlier else RUN_FORMAT
         if parent.located.adapter and parent.located.record:
             require_same_base(parent.located.record["base"], base)
     ranks.require_same({f"the adapter of model={recipe.model}": (record["parent"] or {}).get("adapter")})
@@ -130,14 +132,14 @@ def fine_tune(
     if not earlier:
         folder.begin(record, {"data": data.folder} | ({INITIAL: base.folder} if recipe.model == NANO else {}))
     kind = GroupTrainer if settings.method == "grpo" else PackTrainer
-    return _train(kind(model, base, dtype, batches, checks, monitor), record, resuming=bool(earlier))
+    return _train(kind(model, base, dtype, batches, checks, monitor, record), resuming=bool(earlier))
 
 
 def _in_updates(samples: Sequence[Sample], size: int) -> tuple[Callable[[int], Sequence[Sample]], int]:
     return lambda step: samples[step * size :][:size], math.ceil(len(samples) / size)
 
 
-def _train(trainer: PackTrainer, record: dict[str, Any], resuming: bool) -> dict[str, Any]:
+def _train(trainer: PackTrainer, resuming: bool) -> dict[str, Any]:
     monitor, folder, ranks = trainer.monitor, trainer.folder, trainer.ranks
     checkpoint = folder.newest_checkpoint() if resuming else None
     if checkpoint and ranks.zero_stage:
@@ -151,12 +153,12 @@ def _train(trainer: PackTrainer, record: dict[str, Any], resuming: bool) -> dict
         if monitor.stop_signal:
             step = trainer.state.global_step
             raise Stopped(f"Stopped and saved at step {step}. The same command resumes.", monitor.stop_signal)
-        record |= outcome(trainer, monitor.stream)
-        folder.write_record(record)
+        trainer.record |= outcome(trainer, monitor.stream)
+        folder.write_record(trainer.record)
         with trainer.saved(WHOLE if trainer.recipe.trains_whole else ADAPTER):  # this rename finishes the run
             pass
     folder.prune(None)
-    return record
+    return trainer.record
 
 
 def _plan(recipe: Recipe, base: Base, ranks: Ranks, lengths: Lengths) -> Plan:

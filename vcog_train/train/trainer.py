@@ -14,10 +14,12 @@ from transformers import PrinterCallback, Trainer, TrainingArguments
 
 from vcog_train.config import Recipe
 from vcog_train.errors import UserError
+from vcog_train.files import write_json
 from vcog_train.model.adapters import read_adapter, save_adapter
 from vcog_train.model.loading import Base
+from vcog_train.model.provenance import own_record
 from vcog_train.model.ranks import STEP_TIMEOUT
-from vcog_train.model.runs import RESUME
+from vcog_train.model.runs import OWN_RECORD, RESUME
 from vcog_train.model.whole import restore_whole, save_whole
 from vcog_train.train import zero
 from vcog_train.train.batches import Batch, summed_loss
@@ -32,10 +34,18 @@ class PackTrainer(Trainer):
     loss_is_scaled_for_ga = True  # each pack's loss is already divided by its update's target tokens
 
     def __init__(
-        self, model: Any, base: Base, dtype: torch.dtype, batches: Any, validation: Any, monitor: Monitor
+        self,
+        model: Any,
+        base: Base,
+        dtype: torch.dtype,
+        batches: Any,
+        validation: Any,
+        monitor: Monitor,
+        record: dict[str, Any],
     ) -> None:
         self.base, self.batches, self.validation, self.monitor = base, batches, validation, monitor
         self.recipe, self.folder, self.ranks = monitor.recipe, monitor.folder, monitor.folder.ranks
+        self.record = record
         self.in_bf16 = dtype == torch.bfloat16
         super().__init__(model, self._arguments(self.recipe), train_dataset=batches, callbacks=[monitor])
         self.remove_callback(PrinterCallback)
@@ -133,7 +143,7 @@ class PackTrainer(Trainer):
 
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
         step = self.state.global_step
-        with self.saved(f"checkpoint-{step}") as stage:
+        with self.saved(f"checkpoint-{step}", step) as stage:
             state = stage / RESUME
             with self.ranks.together():
                 if self.folder.keeper:
@@ -147,8 +157,8 @@ class PackTrainer(Trainer):
         self.folder.prune(step)
 
     @contextmanager
-    def saved(self, name: str) -> Iterator[Path]:
-        """A sealed folder with the adapter or whole model, and with whatever else the block writes."""
+    def saved(self, name: str, checkpoint: int | None = None) -> Iterator[Path]:
+        """A sealed folder with the adapter or whole model, the run's record, and whatever else the block writes."""
         trained = {name: parameter for name, parameter in self.model.named_parameters() if parameter.requires_grad}
         weights = zero.full_weights(trained) if self.is_deepspeed_enabled else trained
         if not all(weight.isfinite().all() for weight in weights.values()):
@@ -159,6 +169,8 @@ class PackTrainer(Trainer):
                     save_whole(self.base.config, self.base.processor, weights, stage)
                 elif self.folder.keeper:
                     save_adapter(self.model, weights, self.base.name, self.base.revision, stage)
+                if self.folder.keeper:
+                    write_json(stage / OWN_RECORD, own_record(self.record, checkpoint))
             yield stage
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
