@@ -62,8 +62,10 @@ def test_table6_compares_weights_alone_and_resumes(vcog, stand_in, tiny_model, s
 
     vcog(*words, "lmms_eval.limit=9", "lmms_eval.judge=true")
     assert [call["tasks"] for call in calls()[10:]] == ["hallusion_bench_image"] * 2
+    full = read_table(output)
     vcog(*words, "lmms_eval.limit=5", "lmms_eval.tasks=pope", "only=base")
     assert [call["limit"] for call in calls()[12:]] == ["5"]
+    assert sorted(map(str, read_table(output))) == sorted(map(str, full))  # the stand-in takes no notice of the limit
     vcog("report", output, f"output={tmp_path / 'report.html'}")
     assert "pope_f1_score" in (tmp_path / "report.html").read_text()
 

@@ -29,11 +29,11 @@ def write_report(folders: Sequence[Path], output: Path) -> None:
         raise UserError(f"output={output} must name an .html file")
     if output.exists() and output.stat().st_size and MARK.encode() not in output.read_bytes()[:1000]:
         raise UserError(f"{output} already exists and is not a report: choose another output=")
-    page = render(*gather(folders), _puzzles)
+    page = render(*gather(folders, kept_puzzles), kept_puzzles)
     overwrite(output, page)
 
 
-def _puzzles(evaluation: Path) -> Iterator[Puzzle]:
+def kept_puzzles(evaluation: Path) -> Iterator[Puzzle]:
     if is_prepared(evaluation / PUZZLES):
         kept = Prepared.open(evaluation / PUZZLES)
         for split in kept.manifest["files"]:

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from vcog_train.chat import Sample
 from vcog_train.cli.arguments import Arguments
 from vcog_train.cli.eval import score_model
 from vcog_train.cli.export import export
+from vcog_train.cli.report import kept_puzzles
 from vcog_train.cli.train import train
 from vcog_train.config import NANO, Export
 from vcog_train.data_prep.prepare import check_settings
@@ -23,8 +23,9 @@ from vcog_train.eval.protocols import as_shown
 from vcog_train.eval.responders import locate_model, open_responder
 from vcog_train.eval.results import tabulate
 from vcog_train.eval.runner import require_own
-from vcog_train.eval.study import EVALS, FORMAT, RECORD_SUFFIX, RUNS, Cell, load_study
-from vcog_train.files import require_unused, write_json
+from vcog_train.eval.study import EVALS, RUNS, Cell, load_study
+from vcog_train.eval.study_record import ScoredCell, StudyRecord, earlier_cells, joined, require_own_tables, write_table
+from vcog_train.files import exclusive, require_unused
 from vcog_train.model.allocator import release_freed_memory
 from vcog_train.model.api import is_api_model
 from vcog_train.model.runs import locate, result
@@ -32,21 +33,31 @@ from vcog_train.train.lineage import Parent, inherit_data
 
 log = logging.getLogger(__name__)
 
+_SECONDS_FOR_A_TABLE = 600  # studies may run side by side in one folder, and take turns only to write their tables
+
 
 def run(arguments: Arguments) -> None:
     arguments.expect(least=1, most=1, required=["output"])
     name, output = Path(arguments.words[0]).stem, arguments.output
     study, cells = load_study(arguments.words[0], arguments.without("output"))
     harness = study.lmms_eval and forgetting.Harness.open(study, cells)
+    if not any((output / part).is_dir() for part in (RUNS, EVALS, forgetting.FOLDER)):
+        require_unused(output)
+    require_own_tables(output, name)
     _check(cells, output, scores_puzzles=not harness)
     if harness:
-        table, cells = harness.tabulate(_score_elsewhere(harness, cells, output), output), []
+        scored = _score_elsewhere(harness, cells, output)
     else:
         _score(cells, output)
-        table = tabulate(study, cells, output)
-    table.write(output, name)
-    scored = [{"folder": c.folder.as_posix(), "label": c.row.label, "seed": c.seed} for c in cells]
-    write_json(output / f"{name}{RECORD_SUFFIX}", {"format": FORMAT, "table": asdict(table), "cells": scored})
+    with exclusive(output, patience=_SECONDS_FOR_A_TABLE):
+        record = StudyRecord.find(output, name)
+        if harness:
+            table, listed = harness.tabulate(scored, record.table if record else None, output), []
+        else:
+            study, cells = joined(study, cells, earlier_cells(study, record, output) if record else [])
+            table, lines = tabulate(study, cells, output, kept_puzzles)
+            listed = list(map(ScoredCell.of, cells, lines))
+        write_table(table, listed, output, name)
     log.info("\n%s", table.markdown())
     log.info("Written to %s.md, .csv and .tex. Next: vcog report %s output=FILE.html", output / name, output)
 
@@ -55,8 +66,6 @@ def _check(cells: Sequence[Cell], output: Path, scores_puzzles: bool) -> None:
     """Whatever can be known to fail without training or asking a model."""
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise UserError(f"a study runs in one process. Launch its runs with output={output / RUNS}/MODEL-seedN first")
-    if not any((output / part).is_dir() for part in (RUNS, EVALS)):
-        require_unused(output)
     for cell in cells:
         require_own(output / cell.folder)
         if cell.training and (cell.training.model in CONTROLS or is_api_model(cell.training.model)):

@@ -8,10 +8,11 @@ from statistics import fmean
 from typing import Any
 
 from vcog_train.eval.evaluations import Panel, Seeds, Series, split
-from vcog_train.eval.paired import by_puzzle, difference
+from vcog_train.eval.paired import compare
 from vcog_train.eval.people import people_on
 from vcog_train.eval.predictions import Prediction
 from vcog_train.eval.results import BENCHMARKS, pooled
+from vcog_train.puzzles.names import RAVEN_CONFIGURATIONS
 
 REFERENCES = {"chance": "chance", "options_only": "options only", "people": "people"}
 OUTCOMES = {
@@ -52,36 +53,38 @@ def outcome(prediction: Prediction) -> str:
 
 
 def headline(panel: Panel) -> dict[str, Any]:
-    first, rows = by_puzzle(panel.series[0].predictions), []
+    first, rows = panel.series[0].predictions, []
     for series in panel.series:
-        counts = Counter(map(outcome, series.predictions))
+        counts = Counter(outcome(p) for seed in series.headline for p in seed)
         rows.append(
             pooled(series.seeds)
             | {
                 "series": series,
-                "gap": difference(by_puzzle(series.predictions), first) if series is not panel.series[0] else None,
+                "gap": compare(series.predictions, first) if series is not panel.series[0] else None,
                 "outcomes": [(kind, counts[kind], counts[kind] / counts.total()) for kind in OUTCOMES if counts[kind]],
-                "trained_on": len({p.id for p in series.predictions if p.seen}),
             }
         )
     names = {
         "title": panel.title,
         "benchmark": panel.benchmark,
+        "puzzles": len({p.content for p in first}),
+        "templates": len({p.template for p in first}),
         "name": BENCHMARKS.get(panel.benchmark, panel.benchmark),
     }
     return names | {"rows": rows, "references": _references(rows)}
 
 
 def by_group(panel: Panel) -> Chart | None:
-    name = "configuration" if panel.benchmark == "raven" else "level"
+    like_raven = all(p.layout in RAVEN_CONFIGURATIONS.values() for p in panel.series[0].predictions)
+    name = "configuration" if like_raven or panel.benchmark in ("raven", "i-raven", "raven-fair") else "level"
     groups = [
         {
             group: pooled(seeds)
-            for group, seeds in split(s.seeds, lambda p: p.level if name == "level" else p.layout).items()
+            for group, seeds in split(s.headline, lambda p: p.level if name == "level" else p.layout).items()
         }
         for s in panel.series
     ]
-    names = list(groups[0])
+    names = sorted(set().union(*groups))
     if len(names) < 2:
         return None
     width = 1 / len(names)
@@ -117,8 +120,9 @@ def by_step(panel: Panel, references: dict[str, float]) -> Chart | None:
     curves = []
     for series in panel.series:
         steps: dict[int, Seeds] = defaultdict(list)
+        benchmark = series.predictions[0].benchmark
         for saved in (saved for evaluation in series.evaluations for saved in evaluation.checkpoints()):
-            steps[saved.metrics["step"]].append([p for p in saved.predictions if p.benchmark == panel.benchmark])
+            steps[saved.metrics["step"]].append([p for p in saved.predictions if p.benchmark == benchmark])
         curves += [(series, steps)] * bool(steps)
     if not curves:
         return None
@@ -145,9 +149,15 @@ def by_difficulty(panel: Panel) -> Chart | None:
     bands = {template: place * count // len(ranked) for place, template in enumerate(ranked)}
     points, references = [], set()
     for series, shift in zip(panel.series, _shifts(len(panel.series), 0.6 / count), strict=True):
-        scores = {band: pooled(seeds) for band, seeds in split(series.seeds, lambda p: bands.get(p.template)).items()}
+        scores = {
+            band: pooled(seeds) for band, seeds in split(series.headline, lambda p: bands.get(p.template)).items()
+        }
         points.append((series, [_point((b + 0.5) / count + shift, s, series.label) for b, s in scores.items()]))
-        references |= {("people", (b + 0.06) / count, (b + 0.94) / count, s["people"]) for b, s in scores.items()}
+        references |= {
+            ("people", (b + 0.06) / count, (b + 0.94) / count, s["people"])
+            for b, s in scores.items()
+            if s["people"] is not None
+        }
     ticks = [(0.5 / count, "hardest"), (1 - 0.5 / count, "easiest")]
     return Chart(
         panel.title, f"{len(ranked)} templates, by how hard people find them", ticks, points, sorted(references)

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from vcog_train.errors import UserError
-from vcog_train.eval import metrics, study
-from vcog_train.eval.predictions import Prediction, read_predictions
+from vcog_train.eval import metrics
+from vcog_train.eval.paired import PuzzlesOf, identified, read_with_content
+from vcog_train.eval.predictions import Prediction
 from vcog_train.eval.protocols import PLAIN
 from vcog_train.eval.results import BENCHMARKS
+from vcog_train.eval.study_record import RECORD_SUFFIX, StudyRecord
 from vcog_train.eval.tables import Table
 from vcog_train.files import read_versioned
 
@@ -27,19 +29,29 @@ class Evaluation:
     predictions: list[Prediction]
 
     @classmethod
-    def read(cls, folder: Path, label: str | None = None, seed: int | None = None) -> "Evaluation":
+    def read(
+        cls, folder: Path, puzzles_of: PuzzlesOf, label: str | None = None, seed: int | None = None
+    ) -> "Evaluation":
         found = read_versioned(folder / metrics.METRICS, metrics.FORMAT)
         series = str(folder).removesuffix(f"-seed{seed}")
         protocol = found.get("protocol", PLAIN)
         label = label or f"{found.get('model', folder.name)}{'' if protocol == PLAIN else f', {protocol}'}"
-        return cls(folder, label, series, seed, found, read_predictions(folder))
+        return cls(folder, label, series, seed, found, read_with_content(folder, puzzles_of))
 
     @property
     def name(self) -> str:
         return self.label if self.seed is None else f"{self.label}, seed {self.seed}"
 
     def checkpoints(self) -> list["Evaluation"]:
-        return [Evaluation.read(path.parent) for path in self.folder.glob(f"checkpoint-*/{metrics.METRICS}")]
+        """They answered this evaluation's puzzles."""
+        contents = {(p.benchmark, p.id): p.content for p in self.predictions}
+
+        def as_here(p: Prediction) -> Prediction:
+            return p.model_copy(update={"content": contents.get((p.benchmark, p.id), p.id)})
+
+        paths = self.folder.glob(f"checkpoint-*/{metrics.METRICS}")
+        saved = [Evaluation.read(path.parent, lambda folder: ()) for path in paths]
+        return [replace(each, predictions=list(map(as_here, each.predictions))) for each in saved]
 
 
 @dataclass(frozen=True)
@@ -58,6 +70,11 @@ class Series:
     def predictions(self) -> list[Prediction]:
         return [prediction for seed in self.seeds for prediction in seed]
 
+    @property
+    def headline(self) -> Seeds:
+        """Breakdowns start from this, or a level that was wholly seen in training would count again."""
+        return [metrics.headline(seed) for seed in self.seeds]
+
 
 @dataclass(frozen=True)
 class Panel:
@@ -68,24 +85,26 @@ class Panel:
     series: list[Series]
 
 
-def gather(folders: Iterable[Path]) -> tuple[list[Evaluation], list[Table]]:
+def gather(folders: Iterable[Path], puzzles_of: PuzzlesOf) -> tuple[list[Evaluation], list[Table]]:
     """A folder is an evaluation or a study, or holds evaluations."""
     found: dict[Path, Evaluation] = {}
     tables = []
     for folder in dict.fromkeys(folder.expanduser().resolve() for folder in folders):
         if not folder.is_dir():
             raise UserError(f"{folder} is not a folder. For a file of predictions, first run `vcog score` on it")
-        records = sorted(folder.glob(f"*{study.RECORD_SUFFIX}"))
+        records = sorted(folder.glob(f"*{RECORD_SUFFIX}"))
         own = sorted(folder.glob(metrics.METRICS)) or ([] if records else sorted(folder.glob(f"*/{metrics.METRICS}")))
         if not own and not records:
             raise UserError(f"{folder} holds no finished evaluation or study: give an output= of eval, score or study")
         for path in records:
-            record = read_versioned(path, study.FORMAT)
-            tables.append(Table(**record["table"]))
-            for cell in record["cells"]:
-                found[folder / cell["folder"]] = Evaluation.read(folder / cell["folder"], cell["label"], cell["seed"])
-        found |= {path.parent: Evaluation.read(path.parent) for path in own if path.parent not in found}
-    return _told_apart(list(found.values())), tables
+            record = StudyRecord.read(path)
+            tables.append(record.table)
+            for cell in record.cells:
+                read = Evaluation.read(folder / cell.folder, puzzles_of, cell.line or cell.label, cell.seed)
+                found[read.folder] = replace(read, series=read.series + (cell.line or ""))
+        found |= {path.parent: Evaluation.read(path.parent, puzzles_of) for path in own if path.parent not in found}
+    named = identified([(evaluation.series, evaluation.predictions) for evaluation in found.values()])
+    return _told_apart([replace(e, predictions=p) for e, p in zip(found.values(), named, strict=True)]), tables
 
 
 def _told_apart(evaluations: list[Evaluation]) -> list[Evaluation]:
@@ -106,20 +125,24 @@ def _told_apart(evaluations: list[Evaluation]) -> list[Evaluation]:
 
 def panels(evaluations: Sequence[Evaluation]) -> list[Panel]:
     numbers = {series: number for number, series in enumerate(dict.fromkeys(e.series for e in evaluations))}
-    found: dict[tuple[str, frozenset[tuple[str, str]]], dict[str, Series]] = defaultdict(dict)
+    # By the puzzles, and by which of one evaluation's benchmarks with those very puzzles it is.
+    found: dict[tuple[frozenset[str | None], int], dict[str, Series]] = defaultdict(dict)
+    names: dict[tuple[frozenset[str | None], int], str] = {}
     for evaluation in evaluations:
+        copies = Counter[frozenset[str | None]]()
         for benchmark, seeds in split([evaluation.predictions], lambda p: p.benchmark).items():
-            rows = found[benchmark, frozenset((p.id, p.template) for p in seeds[0])]
-            series = rows.setdefault(evaluation.series, Series(numbers[evaluation.series], [], []))
+            puzzles = frozenset(p.content for p in seeds[0])
+            key = (puzzles, copies[puzzles])
+            copies[puzzles] += 1
+            names.setdefault(key, benchmark)
+            series = found[key].setdefault(evaluation.series, Series(numbers[evaluation.series], [], []))
             series.evaluations.append(evaluation)
             series.seeds.extend(seeds)
-    repeats = Counter(benchmark for benchmark, _ in found)
-    return [
-        Panel(
-            name, BENCHMARKS.get(name, name) + f", {len(puzzles):,} puzzles" * (repeats[name] > 1), list(rows.values())
-        )
-        for (name, puzzles), rows in sorted(found.items(), key=lambda item: item[0][0])
-    ]
+    repeats, made = Counter(names.values()), []
+    for key, name in sorted(names.items(), key=lambda item: item[1]):
+        size = f", {len(key[0]):,} puzzles" if repeats[name] > 1 else ""
+        made.append(Panel(name, BENCHMARKS.get(name, name) + size, list(found[key].values())))
+    return made
 
 
 def split(seeds: Seeds, key: Callable[[Prediction], Any]) -> dict[Any, Seeds]:

@@ -6,15 +6,17 @@ import subprocess
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
+from vcog_train.config import Recipe
 from vcog_train.errors import UserError
 from vcog_train.eval.responders import locate_model
 from vcog_train.eval.results import beside_paper, facts, paper_entry, unlike_paper
-from vcog_train.eval.study import Cell, LmmsEval, Study, Task
+from vcog_train.eval.study import Cell, LmmsEval, Row, Study, Task, name_from
+from vcog_train.eval.study_record import finished_cell, joined
 from vcog_train.eval.tables import Table
 from vcog_train.files import digest_of, exclusive, read_json, read_versioned, staged, write_json
 from vcog_train.model.hub import SMALL_FILES, model_folder
@@ -124,15 +126,39 @@ class Harness:
         saved = {task: read_versioned(folder / SCORES, FORMAT) for task, folder in folders.items()}
         return [Scored(cell, task, found["metrics"], found["questions"]) for task, found in saved.items()]
 
-    def tabulate(self, scored: Sequence[Scored], output: Path) -> Table:
-        groups: dict[tuple[str, str], dict[str, list[Scored]]] = defaultdict(lambda: defaultdict(list))
+    def tabulate(self, scored: Sequence[Scored], earlier: Table | None, output: Path) -> Table:
+        """With the rows of the `earlier` table that were not scored again."""
+        kept = self._finished(earlier, output) if earlier else []
+        study, cells = joined(self.study, [each.cell for each in scored], [each.cell for each in kept])
+        newest = {(each.cell.folder, each.task): each for each in (*kept, *scored)}
+        tasks = dict.fromkeys(task for _, task in newest)
+        every = [replace(newest[key], cell=c) for task in tasks for c in cells if (key := (c.folder, task)) in newest]
+        return replace(self, study=study)._table(every, output)
+
+    def _finished(self, table: Table, output: Path) -> list[Scored]:
+        """The newest result on disk of each of a table's rows, in the order of its tasks."""
+        listed = [(record.get("task"), record["label"]) for record in table.records]
+        found = []
+        for path in sorted(output.glob(f"{FOLDER}/*/[!.]*/{SCORES}"), key=lambda path: path.stat().st_mtime_ns):
+            name, _, seed = path.parents[1].name.rpartition("-seed")
+            saved, model = read_versioned(path, FORMAT), self.study.models.get(name)
+            for place, (task, label) in enumerate(listed):
+                is_row = label == (model.label or name) if model else name.rpartition("_")[0] == name_from(label)
+                if is_row and task == (self._shown(saved["task"]).label or saved["task"]):
+                    untrained = Recipe(model=_responder_of(label, table))
+                    cell = finished_cell(self.study, Row(name, "", label, None), "", int(seed), untrained, output)
+                    found.append((place, Scored(cell, saved["task"], saved["metrics"], saved["questions"])))
+        return [each for _, each in sorted(found, key=lambda pair: pair[0])]
+
+    def _table(self, scored: Sequence[Scored], output: Path) -> Table:
+        groups: dict[tuple[str, str, int | None], dict[str, list[Scored]]] = defaultdict(lambda: defaultdict(list))
         for each in scored:
             for metric in self._shown(each.task).metrics or each.metrics:
                 if metric not in each.metrics:
                     raise UserError(f"{each.task} has no metric {metric}. It has: {', '.join(each.metrics)}")
-                groups[each.task, metric][each.cell.row.name].append(each)
+                groups[each.task, metric, each.questions][each.cell.row.name].append(each)
         records = [
-            record for (task, metric), rows in groups.items() for record in self._records(task, metric, rows, output)
+            record for (task, metric, _), rows in groups.items() for record in self._records(task, metric, rows, output)
         ]
         notes = [
             *facts(self.study, [each.cell for each in scored], output),
@@ -140,8 +166,8 @@ class Harness:
             "and decoding settings.",
         ]
         if self.settings.limit:
-            notes.append(f"Only the first {self.settings.limit} questions of each task were asked.")
-        if skipped := [task for task in self.settings.tasks if task not in self.tasks]:
+            notes.append(f"With lmms_eval.limit, only the first {self.settings.limit} questions of a task were asked.")
+        if skipped := [task for task in self.settings.tasks if task not in {each.task for each in scored}]:
             notes.append(f"Not run without lmms_eval.judge=true, since OpenAI's API marks it: {', '.join(skipped)}.")
         if any(record["paper_label"] for record in records):
             notes.append(
@@ -176,6 +202,12 @@ class Harness:
 
     def _shown(self, task: str) -> Task:
         return self.settings.shown.get(task, Task())
+
+
+def _responder_of(label: str, table: Table) -> str:
+    """The model that a table's notes name for a row."""
+    notes = (note.removeprefix(f"{label}: ") for note in table.notes if note.startswith(f"{label}: "))
+    return next(notes, label).removesuffix(".")
 
 
 def _dress_as(merged: Path, base: Path) -> None:

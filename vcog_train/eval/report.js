@@ -40,6 +40,7 @@ function card(row) {
     runs[row.run].name,
     row.benchmark,
     row.group,
+    row.seen && "seen in training",
     row.protocol && `asked with: ${row.protocol}`,
     row.control && `options only: ${row.control}`,
     row.people !== null && `people: ${Math.round(100 * row.people)}%`,
@@ -85,8 +86,7 @@ offer("benchmark", distinct("benchmark"));
 offer("group", distinct("group"));
 offer("outcome", Object.entries(testNames).filter(([kind]) => rows.some(tests[kind])));
 // With all runs shown, their replies to one puzzle come together.
-const places = new Map([...new Set(rows.map((row) => row.id))].map((id, place) => [id, place]));
-rows.sort((one, other) => places.get(one.id) - places.get(other.id));
+rows.sort((one, other) => one.place - other.place);
 
 for (const id of ["run", "benchmark", "group", "outcome", "search"]) {
   byId(id).addEventListener("input", () => {

@@ -4,9 +4,8 @@ import base64
 import hashlib
 import io
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -14,13 +13,13 @@ from PIL import Image
 
 from vcog_train.eval import charts
 from vcog_train.eval.evaluations import Evaluation, panels, split
+from vcog_train.eval.paired import PuzzlesOf
 from vcog_train.eval.people import people_on
 from vcog_train.eval.protocols import PLAIN
-from vcog_train.eval.results import BENCHMARKS
+from vcog_train.eval.results import BENCHMARKS, seen_note
 from vcog_train.eval.tables import Table
 from vcog_train.parallel import parallel_map
 from vcog_train.puzzles.images import Picture
-from vcog_train.puzzles.puzzle import Puzzle
 
 MARK = '<meta name="generator" content="vcog-train report 1">'
 BROWSED_PUZZLES = 2000  # of each benchmark in each evaluation; every score counts them all
@@ -28,10 +27,7 @@ BROWSED_PUZZLES = 2000  # of each benchmark in each evaluation; every score coun
 _MATRIX_PIXELS, _OPTION_PIXELS = 384, 128
 
 
-def render(
-    evaluations: Sequence[Evaluation], tables: Sequence[Table], puzzles_of: Callable[[Path], Iterable[Puzzle]]
-) -> str:
-    """`puzzles_of` gives the puzzles that an evaluation folder keeps."""
+def render(evaluations: Sequence[Evaluation], tables: Sequence[Table], puzzles_of: PuzzlesOf) -> str:
     groups = panels(evaluations)
     headlines = [charts.headline(panel) for panel in groups]
     lines = [headline["references"] for headline in headlines]
@@ -54,6 +50,7 @@ def render(
         tables=tables,
         headlines=headlines,
         charts={name: list(filter(None, each)) for name, each in drawn.items()},
+        seen_note=seen_note,
         notes=list(dict.fromkeys(e.metrics["note"] for e in evaluations if e.metrics.get("note"))),
         references=charts.REFERENCES,
         outcomes=charts.OUTCOMES,
@@ -69,7 +66,7 @@ def render(
 
 
 def _browsed(
-    evaluations: Sequence[Evaluation], puzzles_of: Callable[[Path], Iterable[Puzzle]]
+    evaluations: Sequence[Evaluation], puzzles_of: PuzzlesOf
 ) -> tuple[list[dict[str, Any]], list[tuple[Picture, int]]]:
     """The browser's rows, and the distinct pictures that they refer to by number."""
     pictures: dict[str, tuple[int, Picture, int]] = {}
@@ -78,17 +75,20 @@ def _browsed(
         return pictures.setdefault(picture.digest, (len(pictures), picture, pixels))[0]
 
     runs = []
+    places: dict[str | None, int] = {}  # by which the replies to one puzzle come together
     for evaluation in evaluations:
-        puzzles, rows = {(p.benchmark, p.id): p for p in puzzles_of(evaluation.folder)}, []
+        puzzles, rows = {p.id: p for p in puzzles_of(evaluation.folder)}, []
         for benchmark, (predictions,) in split([evaluation.predictions], lambda p: p.benchmark).items():
             for p in predictions[:BROWSED_PUZZLES]:
                 images = []
-                if (puzzle := puzzles.get((benchmark, p.id))) and p.order:
+                if (puzzle := puzzles.get(p.id)) and p.order:
                     options = (number(puzzle.options[option], _OPTION_PIXELS) for option in p.order)
                     images = [number(puzzle.matrix, _MATRIX_PIXELS), *options]
                 rows.append(
                     {
                         "id": p.id,
+                        "place": places.setdefault(p.content, len(places)),
+                        "seen": bool(p.seen),
                         "benchmark": BENCHMARKS.get(benchmark, benchmark),
                         "group": f"level {p.level}" if p.level else p.layout,
                         "outcome": charts.outcome(p),

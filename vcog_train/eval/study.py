@@ -1,7 +1,7 @@
 """The study file, and the cells that it stands for: models x protocols x test sets x seeds."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,8 +13,6 @@ from vcog_train.errors import UserError
 from vcog_train.eval.responders import public_name
 from vcog_train.files import digest_of
 
-FORMAT = 1
-RECORD_SUFFIX = ".study.json"
 RUNS, EVALS = "runs", "evals"
 
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9_]{1,40}$")]  # these become folders' names
@@ -126,12 +124,18 @@ def load_study(name: str, overrides: Mapping[str, str]) -> tuple[Study, list[Cel
         reason = "there is no such key" if problem["type"] == "extra_forbidden" else problem["msg"]
         raise UserError(f"study {name}: {key} is not valid: {reason}") from None
     _check(study)
-    study = _with_chosen_models(study)
+    added = {added_name(name): Model(label=public_name(name), responder=name) for name in study.also}
+    chosen = {*(study.only or study.models), *added}
+    study = study.model_copy(update={"models": study.models | added})
     beside = Path(name).expanduser().parent if name not in bundled("study") else Path()
     cells = [
         _cell(study, row, test, seed, settings, beside)
-        for row, test, seed in product(_rows(study), study.tests, study.seeds)
+        for row, test, seed in product(rows_of(study, chosen), study.tests, study.seeds)
     ]
+    # Of the whole study, so that only= changes no cell.
+    trained = rows_of(study, [name for name, model in study.models.items() if model.train])
+    recipes = [_cell(study, row, next(iter(study.tests)), 0, settings, beside).training for row in trained]
+    cells = [_held_out(cell, [recipe.data.source for recipe in recipes if recipe]) for cell in cells]
     _require_distinct(cells)
     return study, cells
 
@@ -157,25 +161,35 @@ def _check(study: Study) -> None:
                 raise UserError(f"{kind}.{name} cannot set {key}, only keys that start with {' or '.join(allowed)}")
 
 
-def _with_chosen_models(study: Study) -> Study:
-    models = {name: model for name, model in study.models.items() if name in study.only or not study.only}
-    for responder in study.also:
-        label = public_name(responder)
-        words = "".join(c if c.isascii() and c.isalnum() else "_" for c in label.lower())
-        models[f"{words[-32:]}_{digest_of(responder)[:6]}"] = Model(label=label, responder=responder)
-    return study.model_copy(update={"models": models})
+def added_name(responder: str) -> str:
+    """Of the model that also= adds."""
+    return f"{name_from(public_name(responder))}_{digest_of(responder)[:6]}"
 
 
-def _rows(study: Study) -> list[Row]:
-    """A protocol is compared with the same model's first, and that with another model's."""
-    first_model, first_protocol = next(iter(study.models)), next(iter(study.protocols))
+def name_from(label: str) -> str:
+    return "".join(c if c.isascii() and c.isalnum() else "_" for c in label.lower())[-32:]
+
+
+def rows_of(study: Study, chosen: Collection[str]) -> list[Row]:
+    """Of the chosen models. A protocol is compared with the same model's first, and that with another model's."""
+    models = {name: model for name, model in study.models.items() if name in chosen}
     rows = []
-    for (name, model), (protocol, variant) in product(study.models.items(), study.protocols.items()):
-        rival = model.against if model.against in study.models else first_model
+    for (name, model), (protocol, variant) in product(models.items(), study.protocols.items()):
+        first_protocol = next(iter(study.protocols))
+        rival = model.against if model.against in models else next(iter(models))
         against = Row(str(rival) if protocol == first_protocol else name, first_protocol, "", None).name
         label = ", ".join(filter(None, (model.label or name, variant.label or protocol)))
         rows.append(Row(name, protocol, label, None if (rival, protocol) == (name, first_protocol) else against))
     return rows
+
+
+def _held_out(cell: Cell, trained_on: Collection[str]) -> Cell:
+    """Where any row trains on a source, every row is scored on its test split, or they would not be comparable."""
+    scoring = cell.scoring
+    source, *others = (Path(source).expanduser().resolve() for source in (scoring.data.source, *trained_on))
+    if "split" in scoring.eval.model_fields_set or source not in others:
+        return cell
+    return replace(cell, scoring=scoring.model_copy(update={"eval": scoring.eval.model_copy(update={"split": "test"})}))
 
 
 def _cell(study: Study, row: Row, test: str, seed: int, overrides: Mapping[str, Any], beside: Path) -> Cell:

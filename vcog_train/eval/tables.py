@@ -4,10 +4,9 @@ import csv
 import io
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from vcog_train.files import write_text
+SUFFIXES = ("md", "csv", "tex")
 
 _TEX = {
     **{special: f"\\{special}" for special in "&%$#_{}"},
@@ -35,9 +34,10 @@ class Table:
         header = [name for name in shown[0] if any(row[name] for row in shown)]
         return cls(title, header, [[row[name] for name in header] for row in shown], notes, records)
 
-    def write(self, folder: Path, name: str) -> None:
-        for suffix, text in (("md", self.markdown()), ("csv", self.csv()), ("tex", self.latex())):
-            write_text(folder / f"{name}.{suffix}", text)
+    def files(self) -> dict[str, bytes]:
+        """By suffix."""
+        texts = (self.markdown(), self.csv(), self.latex())
+        return {suffix: text.encode(errors="backslashreplace") for suffix, text in zip(SUFFIXES, texts, strict=True)}
 
     def markdown(self) -> str:
         cells = [[_markdown(cell) for cell in row] for row in (self.header, *self.rows)]

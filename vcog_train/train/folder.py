@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vcog_train.config import Recipe, flatten
+from vcog_train.config import Recipe
 from vcog_train.errors import UserError
 from vcog_train.files import exclusive, file_digest, removed_if_unused, require_unused, staged, write_json
+from vcog_train.model.binding import binding_settings
 from vcog_train.model.ranks import Ranks
 from vcog_train.model.runs import (
     FORMAT,
@@ -27,20 +28,8 @@ from vcog_train.model.runs import (
 
 log = logging.getLogger(__name__)
 
-# These do not change what is learned. The model and the data are compared by content, so they may move.
-_FREE_TO_CHANGE = (
-    *("output", "model", "base", "eval.", "api.", "data.source", "data.annotations"),
-    *(f"data.teacher.{key}" for key in ("base_url", "concurrency", "retries", "timeout")),
-    *(f"train.{key}" for key in ("save_every", "pack_tokens", "activation_checkpointing", "max_length", "wandb")),
-)
 _PARTIAL = ".*.partial"  # what a killed write leaves behind
 _RESUMABLE_CHECKPOINTS = 2  # older ones keep their adapter, and lose the optimiser's much larger state
-
-
-def binding_settings(recipe: Recipe) -> dict[str, Any]:
-    """Those that must stay the same throughout a run, and on all of its ranks."""
-    settings = flatten(recipe.model_dump(mode="json"))
-    return {key: value for key, value in settings if not key.startswith(_FREE_TO_CHANGE)}
 
 
 @dataclass(frozen=True)
