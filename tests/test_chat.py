@@ -1,6 +1,6 @@
 import pytest
 
-from vcog_train.chat import has_ended, read_answer, read_description, read_thought
+from vcog_train.chat import has_ended, keeps_format, read_answer, read_description, read_thought
 
 REPLIES = {
     "<answer>B</answer>": "B",
@@ -64,3 +64,27 @@ def test_long_hostile_replies_are_read(unit):
     for reply in (filler, f"<answer>{filler}", f"<answer>option{filler}!</answer>", f"<think>{filler}</think>B"):
         assert read_answer(reply, "ABCD") is None
         assert len(read_thought(reply)) + len(read_description(reply) or "") <= len(reply)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "<thinking>so <answer>B</answer>",
+        "[THINK]so <answer>B</answer>",
+        "Reply as <answer>the option's letter</answer>",
+        "It goes in <answer>...</answer>",
+        "I need a tag, e.g. <answer>A</answer>",
+    ],
+)
+def test_drafts_and_quotations_of_the_format_do_not_end_a_reply(start):
+    assert not has_ended(start)
+
+
+def test_a_description_ends_a_reply():
+    assert has_ended("<answer>a red star</answer>") and has_ended("<answer>A</answer>")
+
+
+def test_keeping_the_format_is_what_the_strict_reader_accepts():
+    assert keeps_format("<think>Rows.</think><answer>B</answer>", "ABCD")
+    assert not keeps_format("The answer is B.", "ABCD")
+    assert not keeps_format("<thinking><answer>A</answer>? No.</thinking>It is B.", "ABCD")

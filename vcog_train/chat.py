@@ -15,7 +15,18 @@ TAG = re.compile(r"</?(?:think|answer)>", re.IGNORECASE)
 OPTION_REFERENCE = re.compile(r"\[\[(\d+)\]\]")
 
 _THINK = re.compile(r"<think>(.*?)(?:</think>|\Z)", re.IGNORECASE | re.DOTALL)
-_THOUGHT_TAG = re.compile(r"<(/?)(?:think|thinking|thought|reason|reasoning|analysis|scratchpad)>", re.IGNORECASE)
+_THOUGHT_ENDS = {
+    **{f"<{name}>": f"</{name}>" for name in ("think", "thinking", "thought", "reason", "reasoning", "analysis")},
+    "<scratchpad>": "</scratchpad>",
+    "<seed:think>": "</seed:think>",
+    "[THINK]": "[/THINK]",
+    "◁think▷": "◁/think▷",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+}
+_LOWER_ENDS = {opening.lower(): closing.lower() for opening, closing in _THOUGHT_ENDS.items()}
+_THOUGHT_TAG = re.compile("|".join(map(re.escape, [*_LOWER_ENDS, *_LOWER_ENDS.values()])), re.IGNORECASE | re.ASCII)
+_PLACEHOLDER_WORDS = {"the", "your", "my", "option", "s", "letter", "answer", "choice", "final", "here", "of", "x"}
+_EXAMPLE = re.compile(r"\b(?:e\.g\.|for example|for instance|such as|like)[,:]? [`\"']?$", re.IGNORECASE)
 _ANSWER = re.compile(r"<answer>([^<]*)</answer>", re.IGNORECASE)
 _LETTER = re.compile(r"(?:option\s+)?\(?([a-z])[).]?", re.IGNORECASE | re.ASCII)
 _NEED = re.compile(r"^Need (.+)\.$", re.MULTILINE)  # as the solver's reasoning puts it
@@ -150,22 +161,48 @@ def split_thought(reply: str) -> tuple[str, str]:
     """What a reply thinks, under any of the tags that models use for that, and what it says besides."""
     thought: list[str] = []
     said: list[str] = []
-    opening, start = "", 0
+    closing, start = None, 0
     for tag in _THOUGHT_TAG.finditer(reply):
-        name = tag[0].lower().strip("</>")
-        if opening and not (tag[1] and name[:5] == opening[:5]):
+        name = tag[0].lower()
+        if closing and name != closing and name != "</think>":
             continue
-        (thought if opening else said).append(reply[start : tag.start()])
-        if tag[1] and not opening:  # the chat template opened it
+        (thought if closing else said).append(reply[start : tag.start()])
+        if not closing and name not in _LOWER_ENDS:  # the chat template opened it
             thought += said
             said = []
-        opening, start = "" if tag[1] else name, tag.end()
-    (thought if opening else said).append(reply[start:])
+        closing, start = _LOWER_ENDS.get(name), tag.end()
+    (thought if closing else said).append(reply[start:])
     return "\n".join(thought), "\n".join(said)
 
 
+def opened_thought(prompt: str) -> str:
+    """The tag with which a chat template begins the model's turn, and the space after it. Mostly there is none."""
+    words = prompt.rstrip()
+    for tag in _THOUGHT_ENDS:
+        if words.endswith(tag):
+            return prompt[len(words) - len(tag) :]
+    return ""
+
+
+def skip_thought(opening: str, lead: str) -> str:
+    """What must precede a direct answer: the template's own `lead`, unless that leaves its thought open."""
+    if not opening or _THOUGHT_ENDS[opening.strip()] in lead:
+        return lead
+    space = "\n" if opening.endswith("\n") else ""
+    return f"{space}{_THOUGHT_ENDS[opening.strip()]}{space}{space}"
+
+
 def has_ended(reply: str) -> bool:
-    return _ANSWER.search(_outside_thought(reply)) is not None
+    """Whether the reply has given an answer tag that is neither a draft in a thought nor a quotation of the format."""
+    _, said = split_thought(reply)
+    return any(
+        not _is_placeholder(tag[1]) and not _EXAMPLE.search(said[max(0, tag.start() - 20) : tag.start()])
+        for tag in _ANSWER.finditer(said)
+    )
+
+
+def _is_placeholder(answer: str) -> bool:
+    return set(re.findall(r"[^\W_]+", answer.lower())) <= _PLACEHOLDER_WORDS
 
 
 def read_answer(reply: str, letters: str) -> str | None:
@@ -173,6 +210,9 @@ def read_answer(reply: str, letters: str) -> str | None:
     outside = _outside_thought(reply)
     answer = _ANSWER.search(outside)
     if not answer or outside.lower().count("<answer>") != 1:
+        return None
+    _, said = split_thought(reply)
+    if said.strip() and answer[0] not in said:  # a draft in a thought under another tag
         return None
     match = _LETTER.fullmatch(answer[1].strip())
     return match[1].upper() if match and match[1].upper() in letters else None

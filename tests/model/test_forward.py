@@ -235,7 +235,7 @@ def test_rows_stop_on_their_own_and_keep_their_replies(pairs, monkeypatch):
         Decoder, "prefill", lambda *_: (Memory(), torch.zeros(1, 4, dtype=int), scripted(range(4), [0] * 4))
     )
     monkeypatch.setattr(Decoder, "step", lambda _, memory, tokens, positions: scripted(memory.rows, positions[0]))
-    replies = dict(Decoder(pair.ours, pair.tokenizer, None, 1).generate([None] * 4, 50))
+    replies = dict(Decoder(pair.ours, pair.tokenizer, None, 1).generate(pair.tokens, 50))
     assert [(replies[row].text, replies[row].truncated) for row in range(3)] == [
         ("<think>not <answer>A</answer> yet</think><answer>B</answer>", False),
         ("C", False),

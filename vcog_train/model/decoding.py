@@ -34,7 +34,10 @@ class Decoder(Generic[Source]):
 
     @torch.inference_mode()
     def generate(self, prompts: Sequence[Tokens], max_new_tokens: int) -> Iterator[tuple[int, Reply]]:
-        """Yields each prompt's index and reply as it ends: at the end of the turn, or after `</answer>`."""
+        """Yields each prompt's index and reply as it ends: at the end of the turn, or after its answer tag.
+
+        A reply begins with any thought tag that the chat template wrote, so that it can be read without its prompt.
+        """
         with for_inference(self.model.get_decoder(), self.model.lm_head):
             yield from self._generate(prompts, max_new_tokens)
 
@@ -49,10 +52,12 @@ class Decoder(Generic[Source]):
                 if index is None:
                     continue
                 replies[index] += [] if token in stops else [token]
-                ended = token in stops or self._has_answered(replies[index])
+                opening = prompts[index].opening
+                ended = token in stops or self._has_answered(opening, replies[index])
                 if ended or step == max_new_tokens:
                     rows[row] = None
-                    yield index, Reply(self.tokenizer.decode(replies[index]).strip(), truncated=not ended)
+                    text = opening + self.tokenizer.decode(replies[index])
+                    yield index, Reply(text.strip(), truncated=not ended)
             going = [row for row, index in enumerate(rows) if index is not None]
             if not going:
                 return
@@ -117,8 +122,8 @@ class Decoder(Generic[Source]):
     def stops(self) -> set[int]:
         return {self.tokenizer.end_of_turn_id, self.tokenizer.processor.tokenizer.eos_token_id}
 
-    def _has_answered(self, reply: list[int]) -> bool:
-        return ">" in self.tokenizer.decode(reply[-1:]) and has_ended(self.tokenizer.decode(reply))
+    def _has_answered(self, opening: str, reply: list[int]) -> bool:
+        return ">" in self.tokenizer.decode(reply[-1:]) and has_ended(opening + self.tokenizer.decode(reply))
 
 
 def greedy_tokens(logits: torch.Tensor) -> torch.Tensor:

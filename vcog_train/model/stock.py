@@ -10,7 +10,7 @@ import torch
 from jinja2 import TemplateError
 from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList
 
-from vcog_train.chat import Chat, Message, Reply, has_ended, text_message, text_part
+from vcog_train.chat import Chat, Message, Reply, has_ended, opened_thought, skip_thought, text_message, text_part
 from vcog_train.errors import UserError, first_line
 from vcog_train.model.decoding import greedy_tokens
 
@@ -27,6 +27,10 @@ def require_room(config: Any, tokens: int) -> None:
         )
 
 
+def _refusal(error: Exception) -> UserError:
+    return UserError(f"the model's processor cannot take a puzzle's images: {first_line(error)}")
+
+
 @dataclass(frozen=True)
 class StockDecoder:
     model: Any
@@ -34,16 +38,21 @@ class StockDecoder:
 
     @torch.inference_mode()
     def generate(self, chats: Sequence[Chat], max_new_tokens: int) -> Iterator[tuple[int, Reply]]:
+        """A reply begins with any thought tag that the chat template wrote, so that it can be read on its own."""
         tokenizer = self.processor.tokenizer
+        openings = [self._opening(chat) for chat in chats]
 
         def has_answered(replies: torch.Tensor) -> torch.Tensor:
-            ended = [">" in tokenizer.decode(ids[-1:]) and has_ended(tokenizer.decode(ids)) for ids in replies.tolist()]
+            ended = [
+                ">" in tokenizer.decode(ids[-1:]) and has_ended(opening + tokenizer.decode(ids))
+                for opening, ids in zip(openings, replies.tolist(), strict=True)
+            ]
             return torch.tensor(ended, device=replies.device)
 
         for row, ids in enumerate(self._run(chats, max_new_tokens, lambda step, logits: logits, has_answered)):
             # A row that has ended is filled up with a stop token.
             kept = list(takewhile(lambda token: token not in self._stops, ids))
-            text = tokenizer.decode(kept, clean_up_tokenization_spaces=False).strip()
+            text = (openings[row] + tokenizer.decode(kept, clean_up_tokenization_spaces=False)).strip()
             yield row, Reply(text, truncated=len(kept) == max_new_tokens and not has_ended(text))
 
     @torch.inference_mode()
@@ -72,7 +81,7 @@ class StockDecoder:
                 processor_kwargs={"padding": True, "padding_side": "left"},
             )
         except (TemplateError, ValueError) as error:
-            raise UserError(f"the model's processor cannot take a puzzle's images: {first_line(error)}") from None
+            raise _refusal(error) from None
         require_room(self.model.config, inputs["input_ids"].shape[1])
         return inputs.to(self.model.device, dtype=self.model.dtype)
 
@@ -127,6 +136,12 @@ class StockDecoder:
         stops = {self.processor.tokenizer.eos_token_id, *(shipped if isinstance(shipped, list) else [shipped])}
         return sorted(stops - {None})
 
+    def _opening(self, chat: Chat) -> str:
+        try:
+            return opened_thought(self._render(self._messages(chat), True))
+        except (TemplateError, ValueError) as error:
+            raise _refusal(error) from None
+
     @cached_property
     def _has_system_role(self) -> bool:
         """Templates with none raise, or drop the turn, or print its parts as a Python list."""
@@ -150,6 +165,7 @@ class StockDecoder:
         messages = self._messages(chat)
         prompt, whole = self._render(messages, True), self._render([*messages, text_message("assistant", reply)], False)
         before = whole[len(prompt) : whole.rfind(reply)] if whole.startswith(prompt) and reply in whole else ""
+        before = skip_thought(opened_thought(prompt), before)
         head, both, alone = (
             self.processor.tokenizer.encode(text, add_special_tokens=False)
             for text in (prompt, prompt + before + reply, before + reply)

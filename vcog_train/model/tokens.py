@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from vcog_train.chat import Chat, text_message
+from vcog_train.chat import Chat, opened_thought, skip_thought, split_thought, text_message
 from vcog_train.errors import UserError
 from vcog_train.model.families import Family, Grid
 from vcog_train.puzzles.images import Picture
@@ -26,6 +26,7 @@ class Tokens:
     ids: list[int]
     images: tuple[ImageSpan, ...]
     prompt_length: int  # the tokens after these are the target
+    opening: str = ""  # the tag with which the chat template has opened a thought
 
     @property
     def target(self) -> list[int]:
@@ -55,10 +56,14 @@ class Tokenizer:
         prompt = self._render(chat.messages, add_generation_prompt=True)
         whole = self._render([*chat.messages, text_message("assistant", reply)], add_generation_prompt=False)
         start = whole.rfind(reply)
-        if start < len(prompt) or not whole.startswith(prompt):
+        is_verbatim = start >= len(prompt) and whole.startswith(prompt)
+        lead = whole[len(prompt) : start] if is_verbatim else ""
+        thought, _ = split_thought(reply)
+        if (opening := opened_thought(prompt)) and not thought:
+            lead = skip_thought(opening, lead)
+        elif not is_verbatim:
             raise UserError("the model's chat template rewrites replies: use an Instruct model, not a Thinking one")
-        target = whole[len(prompt) : start + len(reply)]
-        return self._tokens(chat, prompt, target + self.family.end_of_turn)
+        return self._tokens(chat, prompt, lead + reply + self.family.end_of_turn)
 
     def decode(self, ids: list[int]) -> str:
         return self._tokenizer.decode(ids, clean_up_tokenization_spaces=False)
@@ -85,7 +90,8 @@ class Tokenizer:
             images.append(ImageSpan(picture, len(ids) + placeholder.index(token), grid))
             ids += placeholder
         assert len(images) == len(chat.pictures), "the chat template dropped an image"
-        return Tokens(ids + self._tokenizer.encode(target, add_special_tokens=False), tuple(images), len(ids))
+        target_ids = self._tokenizer.encode(target, add_special_tokens=False)
+        return Tokens(ids + target_ids, tuple(images), len(ids), opened_thought(prompt))
 
     def _placeholder(self, picture: Picture) -> tuple[list[int], Grid]:
         try:
