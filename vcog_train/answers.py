@@ -74,25 +74,36 @@ def _weigh(held: Choice, later: Choice, between: str) -> Choice:
     """What the reply has chosen once it has said both."""
     if later.letter == held.letter:
         return Choice(later.end, max(held.weight, later.weight), held.letter)
-    if later.weight > held.weight:
+    if later.weight > held.weight or _is_rejected(held, between):
         return later
+    is_revised, is_concluded = phrases.REVISED.search(between), phrases.CONCLUDED.search(between[-NEAR:])
     if later.weight is Weight.IMPLIED and held.weight is not Weight.IMPLIED:
-        has_changed = phrases.TAKEN_BACK.search(between) or phrases.CORRECTED.search(between)
-        return later if has_changed else held
-    if phrases.REVISED.search(between) or (held.weight <= Weight.STATED and phrases.CONCLUDED.search(between)):
+        is_corrected = phrases.CORRECTED.search(between) and not phrases.CHECKING.search(between)
+        return later if is_corrected or (is_revised and is_concluded) else held
+    if is_revised or (is_concluded and held.weight <= Weight.STATED):
         return later
     return held if later.weight < held.weight else Choice(later.end, held.weight, "")
 
 
+def _is_rejected(choice: Choice, rest: str) -> bool:
+    mentions = (match for match in phrases.OPTION.finditer(rest) if match[1] == choice.letter)
+    if any(phrases.REJECTED.match(rest, mention.end()) for mention in mentions):
+        return True
+    # Once another option is named, "that is wrong" is said of that one.
+    return bool(phrases.TAKEN_BACK.search(rest.partition(phrases.MARK)[0]))
+
+
 def _is_taken_back(choice: Choice, rest: str) -> bool:
-    name = phrases.MARK + choice.letter
-    if re.search(rf"{name}\)? (?:is (?:wrong|incorrect|out|not (?:correct|right|it))|(?:does not|doesn't) fit)", rest):
+    """Whether what follows the last choice undoes it, or breaks off while it is still in doubt."""
+    rest = rest.rstrip()
+    is_cut_off = rest[-1:].isalpha() or rest.endswith((",", ":", "..."))
+    if _is_rejected(choice, rest) or phrases.OR_ANOTHER.match(rest) or phrases.GIVEN_UP.search(rest[-NEAR:]):
         return True
-    is_cut_off = rest.rstrip()[-1:].isalpha() or rest.rstrip().endswith((",", ":", "..."))
-    if phrases.TAKEN_BACK.search(rest) or (is_cut_off and phrases.SECOND_THOUGHTS.search(rest)):
+    if is_cut_off and phrases.SECOND_THOUGHTS.search(rest):
         return True
-    still_comparing = is_cut_off and phrases.OPTION.search(rest)
-    return choice.weight is Weight.IMPLIED and bool(still_comparing or phrases.NO_ANSWER.search(rest))
+    _, has_another, last_words = rest.rpartition(phrases.MARK)
+    is_comparing = is_cut_off and has_another and not phrases.FAULTED.search(last_words)
+    return choice.weight is Weight.IMPLIED and bool(is_comparing or phrases.NO_ANSWER.search(rest))
 
 
 def _choices(text: str) -> list[Choice]:
@@ -116,15 +127,17 @@ def _enclosed_letter(text: str) -> str:
     """Inside a tag or a box it is enough to name one option, or to lead with one."""
     if _choices(text):
         return _final_choice(text)
-    named = set(phrases.OPTION.findall(text))
-    is_doubted = any(doubt.search(text) for doubt in (phrases.UNSURE, phrases.FAULTED, phrases.NO_ANSWER))
-    is_denied = phrases.DENIED.search(text.partition(phrases.MARK)[0][-NEAR:])
-    return named.pop() if len(named) == 1 and not is_doubted and not is_denied else ""
+    text = phrases.ASIDE_ON_ANOTHER.sub("", text)
+    named = [*phrases.OPTION.finditer(text)]
+    if len({mention[1] for mention in named}) != 1 or phrases.FAULTED.search(text) or phrases.NO_ANSWER.search(text):
+        return ""
+    before = text[: named[0].start()][-NEAR:]
+    return "" if phrases.UNSURE.search(before) or phrases.DENIED.search(before) else named[0][1]
 
 
 def _prose_choices(text: str, offset: int) -> list[Choice]:
     text = _TAG.sub(lambda tag: " " * len(tag[0]), text)
-    found = list(_labels(text))
+    found = [*_labels(text), *_approvals(text)]
     for sentence in phrases.SENTENCE.finditer(text):
         if phrases.MARK in sentence[0]:
             found += [
@@ -150,8 +163,19 @@ def _labels(text: str) -> Iterator[Choice]:
         is_listed = phrases.OR_ANOTHER.match(words, match.end(1)) or any(
             other[1] != match[1] for other in phrases.NEXT_LABEL.finditer(words)
         )
-        if (line is lines[0] or line is lines[-1]) and not is_listed and not phrases.FAULTED.search(own_words):
+        is_outermost = line is lines[0] or (line is lines[-1] and not phrases.SECOND_THOUGHTS.search(lines[-2][0]))
+        if is_outermost and not is_listed and not phrases.FAULTED.search(own_words):
             yield Choice(line.start() + match.end(1), Weight.IMPLIED, match[1])
+
+
+def _approvals(text: str) -> Iterator[Choice]:
+    """The entries of a list of options, and a closing sentence, that name one option and speak only well of it."""
+    entries = [line for line in re.finditer(r"[^\n]+", text) if phrases.LABEL.match(line[0])]
+    closing = [sentence for sentence in [*phrases.SENTENCE.finditer(text)][-1:] if sentence[0].endswith((".", "!"))]
+    for passage in [*entries, *closing]:
+        named = [*phrases.OPTION.finditer(passage[0])]
+        if len(named) == 1 and phrases.APPROVED.search(passage[0]) and not phrases.RESERVED.search(passage[0]):
+            yield Choice(passage.start() + named[0].end(), Weight.IMPLIED, named[0][1])
 
 
 def _sentence_choices(sentence: str) -> Iterator[Choice]:
@@ -169,6 +193,6 @@ def _sentence_choices(sentence: str) -> Iterator[Choice]:
                 yield Choice(place, weight, "")
             elif weight is Weight.STATED:
                 if not phrases.REJECTED.match(after):
-                    yield Choice(place, weight, match[1])
+                    yield Choice(place, Weight.IMPLIED if phrases.DRAFTED.search(before) else weight, match[1])
             elif not (phrases.PARTLY.search(own_words) or phrases.FAULTED.search(own_words)):
                 yield Choice(place, weight, match[1])
