@@ -44,3 +44,9 @@ def test_the_figures_are_those_of_the_published_trials(real_data):
     found = [people_on(answered(f"{r['distractor']}_tf1_{r['item']}_M_ss{r['shape_set']}")) for r in rows]
     assert len(found) == 384
     assert found == pytest.approx([int(r["right"]) / int(r["people"]) for r in rows], abs=1e-4)
+
+
+@pytest.mark.parametrize("folder", ["I-RAVEN", "RAVEN-F", "i-raven-mesh"])
+def test_people_were_tested_on_no_variant_of_raven(folder):
+    assert beside_people([answered("RAVEN-10000/center_single_RAVEN_0_test", True)])["accuracy"] == 0.9545
+    assert beside_people([answered(f"{folder}/center_single_RAVEN_0_test", True)]) == {}

@@ -12,7 +12,8 @@ from vcog_train.eval.predictions import Prediction
 from vcog_train.eval.statistics import interval
 from vcog_train.puzzles.names import mars_name
 
-# Zhang et al. 2019 give people's accuracy by configuration only, on their own sample of RAVEN.
+# Zhang et al. 2019 give people's accuracy by configuration only, on their own sample of RAVEN. Its variants have
+# other options, on which people were not tested.
 _RAVEN = {
     "Center": 0.9545,
     "2x2Grid": 0.8182,

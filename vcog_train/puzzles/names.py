@@ -114,10 +114,14 @@ def facts_from_id(puzzle_id: str) -> Facts | None:
         template = f"mars-{int(match[2])}"
         layout, level = mars_templates().get(template, (None, None))
         return Facts("mars", template, level, layout, match[1] and match[1].lower())
-    configuration, separator, _ = puzzle_id.rpartition("/")[2].partition("RAVEN_")
+    *folders, name = puzzle_id.split("/")
+    configuration, separator, _ = name.partition("RAVEN_")
     if separator:
+        # In a source with several variants, an id starts with its folders.
+        folder = next((own.lower() for own in reversed(folders) if own != name and is_raven(own.lower())), "raven")
+        layout = RAVEN_CONFIGURATIONS.get(configuration.removesuffix("_"))
         # RAVEN draws each puzzle's rules afresh, so each is its own template.
-        return Facts("raven", puzzle_id, layout=RAVEN_CONFIGURATIONS.get(configuration.removesuffix("_")))
+        return Facts(raven_variant(folder) or folder, puzzle_id, layout=layout)
     return None
 
 
@@ -126,11 +130,11 @@ def licence_note(benchmark: str) -> str:
         "mars": "The MaRs-VQA puzzles use MaRs-IB's images (Chierchia et al. 2019) under CC BY-NC 3.0: "
         "**non-commercial use only**. Their option descriptions are by Cao et al. 2025.",
         "raven": "The RAVEN puzzles come from the generator of Zhang et al. 2019 (GPL-3.0).",
-        "i-raven": "The I-RAVEN puzzles come from the generator of Hu et al. 2021, which is built on RAVEN's (GPL-3.0).",
+        "i-raven": "The I-RAVEN puzzles come from the generator of Hu et al. 2021, built on RAVEN's (GPL-3.0).",
         "raven-fair": "The RAVEN-FAIR puzzles come from the generator of Benny et al. 2021, "
-        "which is built on RAVEN's (GPL-3.0).",
+        "built on RAVEN's (GPL-3.0).",
         "generated": "The generated puzzles were drawn by vcog-train (Apache-2.0) and hold no third-party images.",
     }
     if benchmark not in notes and is_raven(benchmark):
-        return f"The {benchmark} puzzles are a variant of RAVEN (generator GPL-3.0), under their source's licence."
+        return f"The {benchmark} puzzles are a variant of RAVEN (GPL-3.0), under their source's licence."
     return notes.get(benchmark, f"The {benchmark} puzzles keep the licence of their source.")

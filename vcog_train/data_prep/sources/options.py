@@ -51,6 +51,9 @@ def _check_series(folder: Path, paths: list[Path]) -> None:
         series = list(LETTERS.lower())
     if not set(counters) <= set(series):  # they count something else, such as a camera's shots
         return
+    if prefix:  # `img2` to `img5` may go on from the matrix, and `shape3` and `shape9` are no series
+        positions = [series.index(counter) for counter in counters]
+        series = series[min(positions) :] if max(positions) - min(positions) == len(positions) else counters
     for counter in series[: len(counters)]:
         if counter not in counters:
             raise UserError(f"{folder}: the image of option {prefix}{counter} is missing, among {', '.join(names)}")
@@ -67,8 +70,8 @@ def key_of(answer: Path, options: list[Path]) -> int:
     shown, sketches = sketch(answer), [sketch(path) for path in options]
     distances = [distance(shown, option) for option in sketches]
     nearest = distances.index(min(distances))
-    # The margin is for options that are themselves alike but for compression, as some of RAVEN's are.
-    is_nearer = distances[nearest] < min(SAME_PICTURE, 0.8 * distances[key])
+    # The margins allow for an answer that shows no option, and for options that differ only by compression.
+    is_nearer = distances[nearest] < (0.8 if distances[nearest] < SAME_PICTURE else 0.5) * distances[key]
     if is_nearer and distance(sketches[nearest], sketches[key]) > 1:
         raise UserError(
             f"the answer {answer} is named after option {options[key].name} but shows option {options[nearest].name}: "

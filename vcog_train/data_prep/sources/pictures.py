@@ -5,6 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +15,15 @@ from vcog_train.data_prep.sources.places import is_hidden, name_pattern, natural
 from vcog_train.errors import UserError
 from vcog_train.puzzles.images import FORMATS, SUFFIXES, UNREAD_SUFFIXES, Picture, check_size, load_image, stated_size
 
-SAME_PICTURE = 12.0  # the largest `distance` that saving again, as a poor JPEG or at another size, is taken to cause
-_LOSSLESS_FIRST = (".png", ".tif", ".tiff", ".bmp")
+SAME_PICTURE = 12.0  # the largest `distance` put down to saving again, as a poor JPEG or at another size
+_LOSSLESS = (".png", ".tif", ".tiff", ".bmp")
 _COPY = r"(?:copy|kopie|kopia|copie|copia|cópia|копия|副本|コピー|복사본)"
 _COPY_MARK = re.compile(
     rf"^{_COPY} (?:\(\d+\) )?(?:of|von|de|di|van) |(?:[ _-]+{_COPY}(?: ?\d+)?| ?\((?:\d+|[^()]*{_COPY}[^()]*)\))+$"
 )
 
 
+@lru_cache(maxsize=256)
 def is_picture_name(name: str) -> bool:
     suffix = Path(name).suffix.lower()
     return not is_hidden(name) and (suffix in SUFFIXES or suffix in UNREAD_SUFFIXES)
@@ -35,7 +37,12 @@ def files_in(folder: Path) -> list[Path]:
 
 def label(path: Path) -> str:
     """What a picture is called, in whichever format: `C.png` and `c.png.jpg` are both `c`."""
-    name = Path(path.stem if not path.suffix[1:].isdecimal() else path.name)
+    return _label(path.name)
+
+
+@lru_cache(maxsize=256)
+def _label(file: str) -> str:
+    name = Path(file if Path(file).suffix[1:].isdecimal() else Path(file).stem)
     return (name.stem if is_picture_name(name.name) else name.name).strip().lower()
 
 
@@ -72,11 +79,21 @@ def each_once(images: Iterable[Path]) -> list[Path]:
 
 
 def _best_version(name: str, paths: list[Path]) -> Path:
-    best, *others = sorted(paths, key=lambda path: (label(path) != name, path.suffix.lower() not in _LOSSLESS_FIRST))
+    best, *others = sorted(paths, key=lambda path: (label(path) != name, path.suffix.lower() not in _LOSSLESS))
     for other in others:
-        if not filecmp.cmp(best, other, shallow=False) and distance(sketch(best), sketch(other)) > SAME_PICTURE:
+        if not _show_the_same(best, other):
             raise UserError(f"{other} is named like a copy of {best.name} but shows another picture: remove one")
     return best
+
+
+def _show_the_same(first: Path, second: Path) -> bool:
+    if filecmp.cmp(first, second, shallow=False):
+        return True
+    # Options can differ by very little, so there is no allowance where nothing explains a difference.
+    is_exact = {first.suffix.lower(), second.suffix.lower()} <= {*_LOSSLESS} and stated_size(first) == stated_size(
+        second
+    )
+    return distance(sketch(first), sketch(second)) <= (0 if is_exact else SAME_PICTURE)
 
 
 def _is_renamed_copy(path: Path, other: Path, labels: dict[Path, str]) -> bool:
