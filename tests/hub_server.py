@@ -93,6 +93,7 @@ class Hub(ThreadingHTTPServer):
         self.before_download = lambda name: None  # may raise Refused
         self.cut_once: set[str] = set()  # files whose next transfer breaks off halfway
         self.ranges: list[str] = []
+        self.redirects = False  # as the Hub does, to a store that has no rate limit
 
     def add(self, name, folder=None, private=False):
         paths = [path for path in folder.rglob("*") if path.is_file()] if folder else []
@@ -211,6 +212,11 @@ class _Handler(BaseHTTPRequestHandler):
             raise Refused(404, "EntryNotFound")
         self.sent["ETag"] = f'"{_oid(found.files[name])}"'
         self.server.downloads.append(name)
+        if self.server.redirects:
+            oid = _oid(found.files[name])
+            self.server.large[oid] = found.files[name]
+            self.status, self.sent["Location"] = 302, f"{self.server.url}/lfs/{oid}"
+            return b""
         self.cut = name in self.server.cut_once
         self.server.cut_once.discard(name)
         data = found.files[name]
@@ -243,6 +249,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.large[oid] = self.body
         return {}
 
+    def stored(self, oid):
+        return self.server.large[oid]
+
     def commit(self, kind, repo):
         self.may_write(repo)
         if self.server.refuse_commits:
@@ -270,5 +279,6 @@ class _Handler(BaseHTTPRequestHandler):
         f"POST {API}/commit/main": commit,
         rf"POST /{REPO}\.git/info/lfs/objects/batch": batch,
         "PUT /lfs/(?P<oid>.+)": store,
+        "GET /lfs/(?P<oid>.+)": stored,
         f"(?:GET|HEAD) (?:/(?P<kind>datasets))?/{REPO}/resolve/(?P<revision>[^/]+)/(?P<name>.+)": download,
     }

@@ -38,7 +38,7 @@ def write_puzzle(folder, matrix, options, key):
         **{f"choice/image/{name}": data for name, data in options.items()},
         f"answer/image/{key}": options[key],
         "choice/text/annotation.json": json.dumps(dict.fromkeys(options, f"Shape of {folder.name}")).encode(),
-        "choiceX/image/0.jpeg": image(f"{folder} X"),
+        f"choiceX/image/{key}": image(f"{folder} X"),
         "result/reply.json": json.dumps(str(folder)).encode(),
     }
     for name, data in files.items():
@@ -59,6 +59,7 @@ def bench(tmp_path_factory):
         write_puzzle(root / f"raven/{number}", ("question.jpeg", image(f"raven {number}")), options, "3.jpeg")
     (root / "cvr/0/choice/image").mkdir(parents=True)
     (root / "cvr/0/choice/image/0.png").write_bytes(image("cvr"))
+    shutil.make_archive(root / "cvr", "zip", root / "cvr")
     (root / "README.md").write_text("# Puzzles")
     (root / "teaser.png").write_bytes(image("teaser"))
     return root
@@ -159,6 +160,23 @@ def test_a_users_own_puzzles_are_dealt_as_in_their_folder(hub, bench, tmp_path):
     assert not [name for name in hub.downloads if "choiceX" in name or "reply" in name or "cvr" in name]
 
 
+def test_flat_mars_files_are_all_fetched(hub, bench, tmp_path):
+    (tmp_path / "flat").mkdir()
+    for pattern in ("marsvqa/*/question/image/*", "marsvqa/*/choice/image/*"):
+        for path in bench.glob(pattern):
+            shutil.copy(path, tmp_path / "flat")
+    (tmp_path / "flat/model.safetensors").write_bytes(b"weights")
+    hub.add("datasets/me/flat", tmp_path / "flat")
+    assert facts(select(Data(source="hf:me/flat"), splits=["test"])) == local(tmp_path / "flat")
+    assert "model.safetensors" not in hub.downloads
+
+
+def test_a_puzzle_that_lacks_an_option_on_the_hub_is_refused(hub):
+    del hub.repo.files["marsvqa/3/choice/image/tf1_2_T3_ss1_pd.jpeg"]
+    with pytest.raises(UserError, match=r"marsvqa/3/choice/image: .*tf1_2_T3_ss1_pd is missing"):
+        select(Data(source=SOURCE))
+
+
 def test_a_prepared_folder_on_the_hub_opens(hub, bench, vcog, tmp_path):
     vcog("prepare", f"data.source={bench}", "data.reasoning=none", "data.limit=2", f"output={tmp_path / 'out'}")
     hub.add("datasets/me/prepared", tmp_path / "out")
@@ -199,6 +217,12 @@ def test_the_rate_limit_is_waited_for(hub, bench, capsys, header):
     assert blobs_sent(hub) == blobs_read(bench, ["raven"], limit=2)
     if header:
         assert hub.rate_limit.refused <= hub_client.WORKERS
+
+
+def test_the_limit_is_heeded_on_a_redirect_before_any_refusal(hub, bench):
+    hub.redirects, hub.rate_limit = True, RateLimit(requests=15, seconds=2)
+    assert facts(select(Data(source=SOURCE, limit=2), splits=["raven"]), ["raven"]) == local(bench, ["raven"], limit=2)
+    assert len(hub.downloads) == 20 and not hub.rate_limit.refused
 
 
 def test_a_failed_download_is_continued(hub, bench):

@@ -5,6 +5,7 @@ folder of placeholders under the same names, so they cannot differ from those of
 """
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -39,13 +40,15 @@ class Outline:
             root = Path(scratch).resolve() / snapshot.folder.name
             _write_placeholders(root, paths)
             try:
-                source = read_folder(root, snapshot.repo)
+                source = read_folder(root, f"hf:{snapshot.repo}")
             except UserError:  # the real files will settle it, or give the message with their own paths
                 return None
         puzzles = [_unloadable(puzzle, root, snapshot.folder) for puzzle in source.puzzles]
         outline = cls(snapshot, contents, replace(source, puzzles=puzzles))
         is_named = all(puzzle.benchmark in ("mars", "raven") or puzzle.split == "raven" for puzzle in puzzles)
-        return outline if is_named and all(map(outline._folder, puzzles)) else None
+        is_one_a_folder = Counter(map(outline._folder, puzzles)) == Counter(list(contents.puzzles))
+        is_nested = any(parent in contents.puzzles for folder in contents.puzzles for parent in folder.parents)
+        return outline if is_named and is_one_a_folder and not is_nested else None
 
     def fetch(self, wanted: Iterable[Puzzle]) -> Source:
         """The source, with real pictures and descriptions in the puzzles that are `wanted` or have a copy there."""
@@ -64,7 +67,8 @@ class Outline:
 
     def _read(self, puzzle: Puzzle, folder: PurePosixPath) -> Puzzle:
         # One folder at a time, because its neighbours may be absent or half downloaded.
-        (real,) = read_folder(self.snapshot.folder / folder, f"{self.snapshot.repo}/{folder}").puzzles
+        path = self.snapshot.folder / folder
+        (real,) = read_folder(path, str(path)).puzzles
         return replace(puzzle, matrix=real.matrix, options=real.options, key=real.key, descriptions=real.descriptions)
 
 
