@@ -56,7 +56,7 @@ class RateLimit:
     requests: int
     seconds: int
     header: str | None = "RateLimit"  # on every reply; or "Retry-After", on refusals only
-    used: int = 0
+    used: int = 0  # of the window that the first request opens
     ends: float = 0
     refused: int = 0
     lock: threading.Lock = field(default_factory=threading.Lock)
@@ -64,6 +64,7 @@ class RateLimit:
     def admit(self, headers):
         with self.lock:
             now = time.monotonic()
+            self.ends = self.ends or now + self.seconds
             if now >= self.ends:
                 self.used, self.ends = 0, now + self.seconds
             self.used += 1

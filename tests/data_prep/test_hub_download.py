@@ -211,12 +211,12 @@ def test_a_branch_is_followed_when_it_moves(hub):
 
 @pytest.mark.parametrize("header", ["RateLimit", "Retry-After", None])
 def test_the_rate_limit_is_waited_for(hub, bench, capsys, header):
-    hub.rate_limit = RateLimit(requests=15, seconds=2, header=header)
+    hub.rate_limit = RateLimit(requests=30, seconds=2, header=header, used=30)
     assert facts(select(Data(source=SOURCE, limit=2), splits=["raven"]), ["raven"]) == local(bench, ["raven"], limit=2)
     assert "s for the Hugging Face Hub's rate limit" in capsys.readouterr().err
     assert blobs_sent(hub) == blobs_read(bench, ["raven"], limit=2)
     if header:
-        assert hub.rate_limit.refused <= hub_client.WORKERS
+        assert 0 < hub.rate_limit.refused <= hub_client.WORKERS
 
 
 def test_the_limit_is_heeded_on_a_redirect_before_any_refusal(hub, bench):
