@@ -13,22 +13,23 @@ from pathlib import Path
 from filelock import FileLock
 from tqdm import tqdm
 
-import vcog_train
 from vcog_train.chat import Sample
 from vcog_train.config import Data
 from vcog_train.data_prep import teacher
 from vcog_train.data_prep.annotations import from_descriptions, from_file
 from vcog_train.data_prep.overlap import describe_overlap, find_overlap
 from vcog_train.data_prep.prepared import Prepared, write_manifest, write_split
+from vcog_train.data_prep.recognition import recognised
 from vcog_train.data_prep.review import write_review
 from vcog_train.data_prep.selection import Selection
 from vcog_train.data_prep.splits import SPLITS, TRAINED
 from vcog_train.errors import UserError
-from vcog_train.files import cache_folder, digest_of, file_digest, read_text, staged
+from vcog_train.files import cache_folder, digest_of, read_text, staged
 from vcog_train.model.api import ApiModel
 from vcog_train.parallel import parallel_map
 from vcog_train.puzzles.images import Picture, pixel_digest, png_bytes
 from vcog_train.puzzles.puzzle import Puzzle, Reasoning
+from vcog_train.version import code_digest
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +73,8 @@ def prepare(selection: Selection, folder: Path, seed: int) -> Prepared:
         )
     left_out = [*(selection.origin.manifest["left_out"] if selection.origin else ()), *tally.left_out]
     counts = {split: tally.counts[split] for split in SPLITS if tally.counts[split]}
-    settings = data.model_dump(include={"split", "split_seed", "reasoning", "think", "contrast", "limit"}) | {
+    settings = data.model_dump(include={"split", "split_seed", "reasoning", "think", "contrast"}) | {
+        "limit": selection.limit,
         "seed": seed,
         "generator": data.generator.model_dump(mode="json") if data.source == "generated" else None,
         "teacher": data.teacher.model if data.reasoning == "teacher" else None,
@@ -106,13 +108,10 @@ def prepare_cached(selection: Selection) -> Prepared:
     if selection.origin and selection.data.limit is None:
         return selection.origin
     data = selection.data.model_copy(update={"think": True})
-    package = Path(vcog_train.__file__).parent
-    parts = ("chat.py", "data_prep/*.py", "puzzles/*.*", "symbolic/*.py")
-    code = [file_digest(path) for part in parts for path in sorted(package.glob(part))]
     settings = data.model_dump(exclude={"source", "annotations"})
     if data.reasoning == "teacher" and not selection.origin:  # the same name at another server is another teacher
         settings["teacher"] |= ApiModel(str(data.teacher.model), data.teacher).identity
-    folder = cache_folder("prepared") / digest_of([selection.fingerprint, selection.public_name, settings, code])
+    folder = cache_folder("prepared") / digest_of([selection.fingerprint, selection.public_name, settings, code_digest()])
     with FileLock(f"{folder}.lock"):
         if folder.exists() and not Prepared.is_whole(folder):
             log.warning("The cached copy of this data is damaged, so it is being prepared again.")
@@ -159,16 +158,16 @@ def _loaded(
 def _load(source: str | None, contrast: bool, puzzle: Puzzle) -> tuple[Puzzle, str]:
     """Runs in a worker. Returns the puzzle with clean pictures, and why it has no reasoning if it has none."""
     if source is None:
-        return puzzle, "the prepared folder has no reasoning for it"
+        return recognised(puzzle), "the prepared folder has no reasoning for it"
     images = [picture.load() for picture in puzzle.pictures]
     matrix, *options = (
         Picture.from_stored(picture.name, png_bytes(image), pixel_digest(image))
         for picture, image in zip(puzzle.pictures, images, strict=True)
     )
-    puzzle = replace(puzzle, matrix=matrix, options=tuple(options), reasoning=None)
+    puzzle = recognised(replace(puzzle, matrix=matrix, options=tuple(options), reasoning=None))
     if source == "descriptions":
         return replace(puzzle, reasoning=from_descriptions(puzzle)), "it has no option descriptions"
-    if source != "solver" or puzzle.benchmark == "raven":
+    if source != "solver" or puzzle.split == "raven":
         return puzzle, "it has no annotation"
     from vcog_train.symbolic.explain import explain
     from vcog_train.symbolic.scenes import Symbols

@@ -1,5 +1,6 @@
 """The prepared folder: Parquet files that `datasets.load_dataset` opens, and a manifest."""
 
+import base64
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
@@ -19,7 +20,7 @@ from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.names import licence_note
 from vcog_train.puzzles.puzzle import LETTERS, Puzzle, Reasoning
 
-FORMAT = 1
+FORMAT = 2  # since 2, a row's record has its matrix's sketch
 MANIFEST = "manifest.json"
 
 _ROWS_PER_GROUP = 256
@@ -78,7 +79,7 @@ class Prepared:
             raise UserError(f"{path} is missing, corrupt or has changed since it was prepared: prepare it again")
         with pq.ParquetFile(path) as file:
             for batch in file.iter_batches(_ROWS_PER_GROUP, columns=[*_FACTS, "images", "answer", "record"]):
-                yield from map(_puzzle, batch.to_pylist())
+                yield from (_puzzle(row, split) for row in batch.to_pylist())
 
 
 def is_prepared(folder: Path) -> bool:
@@ -123,6 +124,7 @@ def _row(sample: Sample, think: bool) -> dict[str, Any]:
         "descriptions": puzzle.descriptions,
         "reasoning": puzzle.reasoning and asdict(puzzle.reasoning),
         "scenes": puzzle.scenes,
+        "sketch": puzzle.sketch and base64.b64encode(puzzle.sketch).decode(),
     }
     return {
         **{name: getattr(puzzle, name) for name in _FACTS},
@@ -134,7 +136,7 @@ def _row(sample: Sample, think: bool) -> dict[str, Any]:
     }
 
 
-def _puzzle(row: dict[str, Any]) -> Puzzle:
+def _puzzle(row: dict[str, Any], split: str) -> Puzzle:
     record = json.loads(row["record"])
     pngs = (image["bytes"] for image in row["images"])
     matrix, *shown = map(Picture.from_stored, record["names"], pngs, record["digests"])
@@ -147,4 +149,6 @@ def _puzzle(row: dict[str, Any]) -> Puzzle:
         descriptions=record["descriptions"] and tuple(record["descriptions"]),
         reasoning=reasoning and Reasoning(reasoning["opening"], tuple(reasoning["verdicts"]), reasoning["closing"]),
         scenes=record["scenes"],
+        split=split,
+        sketch=base64.b64decode(record.get("sketch") or "") or None,
     )

@@ -57,7 +57,7 @@ def _by_template(puzzles: list[Puzzle]) -> list[list[Puzzle]]:
 def _copy(puzzle: Puzzle, turns: int) -> Puzzle:
     matrix, *options = (Picture(p.name, partial(_turned, p.load, turns), p.path) for p in puzzle.pictures)
     copy = replace(puzzle, id=f"recoloured{turns}/{puzzle.id}", matrix=matrix, options=tuple(options))
-    return replace(copy, descriptions=None, reasoning=None, scenes=None)  # these name the old colours
+    return replace(copy, descriptions=None, reasoning=None, scenes=None, sketch=None)  # these name the old colours
 
 
 def _turned(load: Callable[[], Image.Image], turns: int) -> Image.Image:

@@ -1,10 +1,11 @@
 """Which puzzles are trained on and which are tested. Nothing here depends on the training seed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import chain, zip_longest
 
 from vcog_train.config import Data
+from vcog_train.data_prep.recognition import has_known_rules, rules_of
 from vcog_train.data_prep.recoloured import recoloured_training
 from vcog_train.data_prep.sources import Source
 from vcog_train.errors import UserError
@@ -18,10 +19,12 @@ SPLITS = ("train", "validation", "test", "ood", "raven")
 TRAINED = ("train", "validation")
 TESTED = ("test", "ood", "raven")
 ITEM_SET_SIZE = 480
+_SHARES = (("test", 1 / 3), ("validation", 2 / 5), ("train", 1))  # where each split's lots end
 
 
 def split_source(source: Source, data: Data) -> Splits:
-    trainable = [puzzle for puzzle in source.puzzles if puzzle.benchmark != "raven"]
+    """Users' puzzles must have been through `recognise_users`."""
+    trainable = [puzzle for puzzle in source.puzzles if puzzle.split != "raven"]
     if data.split == "paper":
         names = _paper_split(trainable, source.item_sets)
     elif data.split == "none":
@@ -31,7 +34,7 @@ def split_source(source: Source, data: Data) -> Splits:
     splits: Splits = {name: [] for name in SPLITS}
     for name, puzzle in zip(names, trainable, strict=True):
         splits[name].append(puzzle)
-    splits["raven"] = [puzzle for puzzle in source.puzzles if puzzle.benchmark == "raven"]
+    splits["raven"] = [puzzle for puzzle in source.puzzles if puzzle.split == "raven"]
     if data.split.startswith("recoloured"):
         splits["train"] = recoloured_training(splits["train"], limited(splits["test"], data.limit), data)
     return splits
@@ -52,15 +55,58 @@ def deal_mars(seed: int) -> dict[str, str]:
 
 
 def _template_split(puzzles: list[Puzzle], seed: int) -> list[str]:
-    dealt = deal_mars(seed)
-    others = {p.template: p.level or 0 for p in puzzles if p.template not in dealt and not _generated_split(p)}
-    dealt |= deal_templates(others, seed)
-    return [_generated_split(puzzle) or dealt[puzzle.template] for puzzle in puzzles]
+    """A split that the source states is kept. Otherwise it follows from the puzzle's own content."""
+    mars = deal_mars(seed)
+    by_rules = {rules_of(template): split for template, split in mars.items()}
+    present = {rules_of(puzzle.template) for puzzle in puzzles if puzzle.template in mars and not puzzle.split}
+
+    def settled(puzzle: Puzzle) -> str | None:
+        rules = rules_of(puzzle.template)
+        if puzzle.benchmark == "generated" and rules in present:  # the generator split these without knowing of MaRs
+            return by_rules[rules]
+        return puzzle.split or by_rules.get(rules)
+
+    names = [settled(puzzle) for puzzle in puzzles]
+    if all(names):
+        return [str(name) for name in names]
+    for group in _kin(puzzles):
+        members = [puzzles[index] for index in group]
+        claims = {name for index in group if (name := names[index])} or _drawn(members, seed)
+        # Training comes first, so that adding a copy of a puzzle never turns a trained one into a test.
+        shared = next(split for split in SPLITS if split in claims)
+        for index in group:
+            names[index] = names[index] or shared
+    return [str(name) for name in names]
 
 
-def _generated_split(puzzle: Puzzle) -> str | None:
-    """The generator has already split its puzzles, and their ids end in `<split>/<index>`."""
-    return puzzle.id.split("/")[-2] if puzzle.benchmark == "generated" else None
+def _kin(puzzles: Sequence[Puzzle]) -> list[list[int]]:
+    """The indices of puzzles that are linked by equal rules or by matrices that are near-copies."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    from vcog_train.puzzles.sketches import near_copies
+
+    groups, firsts = DisjointSet(range(len(puzzles))), dict[str | bytes, int]()
+    for index, puzzle in enumerate(puzzles):
+        for name in filter(None, (rules_of(puzzle.template), puzzle.sketch)):
+            if any(name):  # matrices with no ink all have one sketch, of zeros
+                groups.merge(index, firsts.setdefault(name, index))
+    sketches = [name for name in firsts if isinstance(name, bytes)]
+    for one, others in near_copies(sketches, sketches):
+        for other in others[others > one]:
+            groups.merge(firsts[sketches[one]], firsts[sketches[other]])
+    return [sorted(group) for group in groups.subsets()]
+
+
+def _drawn(kin: Sequence[Puzzle], seed: int) -> set[str]:
+    """The splits that these puzzles' lots fall in. Rules outlast more changes to a picture than a sketch does."""
+    from vcog_train.puzzles.sketches import lot
+
+    def hashed(puzzle: Puzzle) -> float:
+        return int(digest_of([seed, puzzle.template])[:8], 16) / 16**8
+
+    lots = [hashed(puzzle) for puzzle in kin if has_known_rules(puzzle.template)]
+    lots = lots or [(puzzle.sketch and lot(puzzle.sketch, seed)) or hashed(puzzle) for puzzle in kin]
+    return {next(split for split, end in _SHARES if each <= end) for each in lots}
 
 
 def _paper_split(puzzles: list[Puzzle], item_sets: Mapping[str, int]) -> list[str]:
@@ -83,6 +129,6 @@ def limited(puzzles: list[Puzzle], limit: int | None) -> list[Puzzle]:
         return puzzles
     groups = defaultdict(list)
     for puzzle in sorted(puzzles, key=lambda puzzle: digest_of(puzzle.id)):
-        groups[puzzle.layout if puzzle.benchmark == "raven" else puzzle.template].append(puzzle.id)
+        groups[puzzle.layout if puzzle.split == "raven" else puzzle.template].append(puzzle.id)
     chosen = set([puzzle_id for puzzle_id in chain(*zip_longest(*groups.values())) if puzzle_id][:limit])
     return [puzzle for puzzle in puzzles if puzzle.id in chosen]

@@ -39,6 +39,7 @@ class Puzzle:
     reasoning: Reasoning | None = None
     scenes: dict[str, Any] | None = None  # a symbolic.scenes.Symbols as JSON, where the true scenes are known
     split: str | None = None  # the split that its source states, if any: train, validation, test, ood or raven
+    sketch: bytes | None = None  # of its matrix, once it has been recognised
 
     def __post_init__(self) -> None:
         if not 2 <= len(self.options) <= MAX_OPTIONS:

@@ -26,6 +26,15 @@ def levels(settings: Generator) -> list[int]:
     return sorted({level for by_level in frames_of(settings, "train").values() for level in by_level})
 
 
+def may_draw(settings: Generator, template: str) -> bool:
+    """Whether a training puzzle can have these rules, judged by their layout, their level and their split."""
+    layout, patterns = templates.read_name(template)
+    if settings.hold_out_templates and templates.split_of(layout, patterns) != "train":
+        return False
+    frames = (frame for by_level in frames_of(settings, "train").values() for each in by_level.values() for frame in each)
+    return any(frame.layout == layout and templates.level(layout, len(patterns)) in frame.counts for frame in frames)
+
+
 def generate(settings: Generator, split: str, index: int, contrast: bool = False) -> Puzzle:
     by_kind = frames_of(settings, split)
     name = f"{settings.seed}/{split}/{index}"  # a string is hashed, so neighbouring seeds share nothing

@@ -70,8 +70,7 @@ def template_name(layout: str, rules: Iterable[Rule | RowRule]) -> str:
 
 
 def _name(layout: str, patterns: dict[Feature, str]) -> str:
-    slots = SLOTS[layout]
-    prefixes = [slot.name.replace(" ", "-") + "-" if len(slots) > 1 else "" for slot in slots]
+    slots, prefixes = SLOTS[layout], _prefixes(layout)
     names = (
         ",".join(
             f"{prefix}{attribute}={patterns[slot, attribute]}"
@@ -84,8 +83,24 @@ def _name(layout: str, patterns: dict[Feature, str]) -> str:
     return f"{layout}/{min(names)}"
 
 
+def _prefixes(layout: str) -> list[str]:
+    return [slot.name.replace(" ", "-") + "-" if len(SLOTS[layout]) > 1 else "" for slot in SLOTS[layout]]
+
+
+def read_name(template: str) -> tuple[str, dict[Feature, str]]:
+    """The layout, and the pattern of each feature that varies."""
+    layout, _, rules = template.partition("/")
+    named = dict(rule.split("=") for rule in rules.split(","))
+    return layout, {
+        (number, attribute): named[prefix + attribute]
+        for number, (prefix, slot) in enumerate(zip(_prefixes(layout), SLOTS[layout], strict=True))
+        for attribute in slot.attributes
+        if prefix + attribute in named
+    }
+
+
 def split_of(layout: str, patterns: Mapping[Feature, str]) -> str:
-    """The split that owns a template of row rules, in the shares that `choose_rules` gives a template of cycles."""
+    """The split that owns a template. For cycles it is the one for which `choose_rules` draws it."""
     offset = _hash(_name(layout, dict.fromkeys(patterns, "")))
     return _owner((offset + sum(_ROW_WEIGHTS[each] for each in patterns.values())) % _parts(len(patterns)))
 
@@ -117,11 +132,12 @@ def choose_rules(
             for choice in product(_STEPS, repeat=len(open_features))
         }
     else:
-        # The eight steps of one feature give eight different matrices that agree in everything that is hashed.
+        # One feature's four patterns give different matrices that agree in everything that is hashed. Colours are
+        # hashed by their pattern alone, so a matrix is in the same split in any colours.
         open_features = varying[:1]
         rest = {**rules, varying[0]: _rule(varying[0], values[varying[0]], _STEPS[0])}
-        offset = _hash(repr((layout, [_table(rule) for rule in rest.values()])))
-        shares = {(each,): (offset + index) % len(_STEPS) for index, each in enumerate(_STEPS)}
+        offset = _hash(repr((layout, [pattern(r) if r.attribute == "colour" else _table(r) for r in rest.values()])))
+        shares = {(each,): (offset + _WEIGHTS[each]) % _parts(1) for each in _STEPS}
 
     choice = rng.choice([choice for choice, share in shares.items() if _owner(share) == split])
     for feature, chosen in zip(open_features, choice, strict=True):

@@ -1,0 +1,43 @@
+"""What a puzzle is by its content, whatever it is called: its matrix's sketch, and its rules where they can be read."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tqdm import tqdm
+
+from vcog_train.parallel import parallel_map
+from vcog_train.puzzles.names import mars_rules
+from vcog_train.puzzles.puzzle import Puzzle
+
+
+def recognised(puzzle: Puzzle) -> Puzzle:
+    """With its sketch. A user's puzzle whose rules the solver can read gets these as its template."""
+    if puzzle.sketch:
+        return puzzle
+    from vcog_train.puzzles.sketches import sketch
+    from vcog_train.symbolic.solve import solve
+    from vcog_train.symbolic.templates import template_name
+
+    matrix, template = puzzle.matrix.load(), puzzle.template
+    if puzzle.benchmark == "custom":
+        symbols = solve(matrix, [option.load() for option in puzzle.options]).symbols
+        if symbols:
+            template = template_name(symbols.layout, symbols.rules)
+    return replace(puzzle, template=template, sketch=sketch(matrix))
+
+
+def recognise_users(puzzles: Sequence[Puzzle]) -> list[Puzzle]:
+    """Readies a source for dealing. Without puzzles of the user's own, names tell all that is needed."""
+    if all(puzzle.benchmark != "custom" for puzzle in puzzles):
+        return list(puzzles)
+    found = parallel_map(recognised, puzzles, len(puzzles) // 2)
+    return list(tqdm(found, total=len(puzzles), desc="Comparing puzzles", unit="puzzle", delay=1, leave=False))
+
+
+def rules_of(template: str) -> str:
+    """A MaRs template under the generator's name for its rules. Any other already has the only name that it can."""
+    return mars_rules().get(template, template)
+
+
+def has_known_rules(template: str) -> bool:
+    return "=" in rules_of(template)
