@@ -14,7 +14,6 @@ data:
     glyphs: [circle, square, triangle, star, cross, heart]
     palettes: [basic]
     grid_lines: false
-    hold_out_templates: false
     held_out_layouts: [clockwork3_single]
 train:
   epochs: 2

@@ -165,7 +165,7 @@ class Train(Section):
 
 
 class Eval(Section):
-    split: Literal["auto", "test", "validation", "train", "all"] = "test"
+    split: Literal["auto", "test", "validation", "train", "all"] = "auto"
     max_new_tokens: int = Field(default=1024, ge=1, le=131_072)
     batch_size: int | None = Field(default=None, ge=1)  # by default, from the memory at hand
     precision: Precision = "auto"

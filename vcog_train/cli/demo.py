@@ -13,7 +13,7 @@ from vcog_train.cli.train import train
 from vcog_train.config import Export, load_recipe
 from vcog_train.errors import UserError
 from vcog_train.eval.predictions import read_predictions
-from vcog_train.files import require_unused
+from vcog_train.files import contents, require_unused
 from vcog_train.model.allocator import release_freed_memory
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def run(arguments: Arguments) -> None:
     new = score_model(recipe.model_copy(update={"model": str(tuned)}), {}, False, after)
     release_freed_memory()
     log.info("\n[4/4] Exporting")
-    if not exported.exists():
+    if not contents(exported):
         export(tuned, Export(output=str(exported)))
     write_report([before, after], output / "report.html")
 

@@ -10,15 +10,16 @@ from typing import Any
 
 from vcog_train.chat import Sample
 from vcog_train.cli.arguments import Arguments
-from vcog_train.config import Recipe, flatten, load_recipe, validate
+from vcog_train.config import Data, Recipe, flatten, load_recipe, validate
 from vcog_train.data_prep.prepare import load_for_scoring
 from vcog_train.data_prep.prepared import Prepared, write_manifest, write_split
+from vcog_train.data_prep.scored import not_scored, to_score, wanted_splits
+from vcog_train.data_prep.seen import Seen
 from vcog_train.data_prep.selection import Selection, from_prepared, select
-from vcog_train.data_prep.splits import SPLITS, TESTED
 from vcog_train.errors import UserError
 from vcog_train.eval.protocols import PLAIN, as_shown, choose_examples, protocol_name, protocol_settings
 from vcog_train.eval.responders import ChatResponder, locate_model, open_responder, public_name
-from vcog_train.eval.runner import PUZZLES, Exam, Shard, evaluate, require_own
+from vcog_train.eval.runner import PUZZLES, Exam, Identity, Shard, evaluate, require_own
 from vcog_train.eval.summary import summary
 from vcog_train.files import digest_of, exclusive, staged, write_json
 from vcog_train.model.runs import SCORES, Located, checkpoint_step, checkpoints, damage
@@ -50,7 +51,8 @@ def score_model(recipe: Recipe, given: Mapping[str, Any], has_source: bool, outp
     if recipe.eval.checkpoints == "all" and not (located and located.run):
         raise UserError(f"eval.checkpoints=all needs a run, and {recipe.model} is not one")
     recipe, selection = _select(recipe, given, has_source, located)
-    splits = _chosen_splits(selection, recipe)
+    seen = Seen.read(located.record, located.run) if located and located.record else None
+    selection, splits = to_score(selection, recipe.eval, seen)
     responder = open_responder(recipe, located)
     # The scenes are for telling kinds of error apart, which needs reasoning in the form that the checker reads.
     with_scenes = bool(located and located.prompt and located.prompt.think)
@@ -59,9 +61,11 @@ def score_model(recipe: Recipe, given: Mapping[str, Any], has_source: bool, outp
         for split, puzzles in load_for_scoring(selection, splits, with_scenes).items()
     }
     tested = [_apart(sample) if split == "ood" else sample for split in samples for sample in samples[split]]
+    puzzles = [sample.puzzle for sample in tested]
+    marks = seen.among(puzzles) if seen else [None] * len(puzzles)
     exam = Exam(
         [shown for sample in tested for shown in as_shown(sample, recipe.eval)],
-        located.has_seen if located else lambda puzzle: None,
+        {puzzle.id: Identity(puzzle.content, mark) for puzzle, mark in zip(puzzles, marks, strict=True)},
         {"seed": recipe.seed, **protocol_settings(recipe.eval)},
         protocol_name(recipe.eval, located.prompt if located else None),
     )
@@ -70,8 +74,11 @@ def score_model(recipe: Recipe, given: Mapping[str, Any], has_source: bool, outp
         examples = _examples(selection, tested, recipe, responder.protocol.prompt.think)
         responder = responder.with_examples(examples)
     log.info("Scoring %s on %s puzzles.", recipe.model, " and ".join(f"{len(v)} {k}" for k, v in samples.items()))
+    if others := not_scored(selection, splits):
+        counts = " and ".join(f"{count} {name}" for name, count in others.items())
+        log.info("The source's %s puzzles are not scored: eval.split=all scores them too.", counts)
     data: dict[str, Any] = {"source": selection.public_name, "split": selection.data.split, "scored": list(samples)}
-    data |= {"limit": selection.data.limit, "examples": [example.puzzle.id for example in examples]}
+    data |= {"limit": selection.limit, "not_scored": others, "examples": [example.puzzle.id for example in examples]}
     about = {"model": public_name(recipe.model), "data": data}
     if samples.get("raven") and located and located.record and located.record["data"].get("resembles_raven"):
         about["note"] = RAVEN_NOTE
@@ -93,7 +100,7 @@ def _select(
     recipe: Recipe, given: Mapping[str, Any], has_source: bool, located: Located | None
 ) -> tuple[Recipe, Selection]:
     if not (located and located.record):
-        return recipe, select(recipe.data.model_copy(update={"think": False}))
+        return recipe, select(recipe.data.model_copy(update={"think": False}), splits=_read_splits(recipe))
     # A tuned model is tested on the split that it was trained under, whatever the source.
     own = {key: value for key, value in flatten(located.record["recipe"]) if key.startswith(_INHERITED)}
     if located.record["recipe"]["data"]["source"] != "generated":  # then its counts were not those of any split
@@ -103,22 +110,29 @@ def _select(
     if located.run and not has_source:
         if key := next((key for key in given if key.startswith("data.generator.")), None):
             raise UserError(f"{key} needs data.source=generated; without a source, the run's own puzzles are scored")
-        return inherited, from_prepared(Prepared.open(located.run / "data"), inherited.data)
-    return inherited, select(inherited.data, explicit=recipe.data.model_fields_set)
+        own_data = from_prepared(Prepared.open(located.run / "data"), inherited.data)
+        return inherited, _with_raven(own_data, located.record, inherited)
+    return inherited, select(inherited.data, recipe.data.model_fields_set, _read_splits(inherited))
 
 
-def _chosen_splits(selection: Selection, recipe: Recipe) -> list[str]:
-    wanted = "all" if selection.data.split == "none" and recipe.eval.split == "test" else recipe.eval.split
-    names = {"test": TESTED, "all": SPLITS}.get(wanted, (wanted,))
-    if splits := [name for name in names if selection.splits[name]]:
-        return splits
-    raise UserError(f"no puzzle of the source is in the {wanted} split. To score all of them, use eval.split=all")
+def _read_splits(recipe: Recipe) -> tuple[str, ...]:
+    wanted = wanted_splits(recipe.eval, recipe.data.split)
+    return (*wanted, "train") if recipe.eval.examples else wanted
+
+
+def _with_raven(selection: Selection, record: dict[str, Any], recipe: Recipe) -> Selection:
+    """Training reads no RAVEN puzzle, so those of a source on the Hub are fetched when a run is first scored."""
+    source = record["data"].get("raven_on_hub")
+    if not source or "raven" not in _read_splits(recipe):
+        return selection
+    raven = select(Data(source=source, limit=selection.limit, think=False), splits=["raven"]).splits["raven"]
+    return replace(selection, splits=selection.splits | {"raven": raven})
 
 
 def _examples(selection: Selection, tested: list[Sample], recipe: Recipe, think: bool) -> tuple[Sample, ...]:
     data = selection.data.model_copy(update={"limit": None})  # the limit is on what is scored
     if selection.data.limit:
-        selection = from_prepared(selection.origin, data, ()) if selection.origin else select(data)
+        selection = from_prepared(selection.origin, data, ()) if selection.origin else select(data, splits=["train"])
 
     def solved(puzzle: Puzzle) -> Puzzle:
         return load_for_scoring(Selection(data, {"train": [puzzle]}), ["train"], think)["train"][0]

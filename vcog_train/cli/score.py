@@ -8,6 +8,7 @@ from vcog_train.eval.predictions import PREDICTIONS, read_predictions, write_pre
 from vcog_train.eval.protocols import PLAIN
 from vcog_train.eval.summary import summary
 from vcog_train.files import new_folder, write_json
+from vcog_train.version import code_digest, version
 
 
 def run(arguments: Arguments) -> None:
@@ -18,9 +19,10 @@ def run(arguments: Arguments) -> None:
     path = path.resolve()
     name = path.name if path.is_dir() else path.parent.name if path.name == PREDICTIONS else path.stem
     protocol = predictions[0].protocol or PLAIN
-    metrics = {"format": FORMAT, "model": name, "protocol": protocol, "benchmarks": measure(predictions)}
+    metrics: dict[str, object] = {"format": FORMAT, "version": version(), "code": code_digest(), "model": name, "protocol": protocol}
+    metrics["benchmarks"] = measure(predictions)
     if arguments.settings.get("output"):
-        with new_folder(arguments.output) as stage:
+        with new_folder(arguments.output, last=[METRICS]) as stage:
             write_predictions(stage / PREDICTIONS, predictions)
             write_json(stage / METRICS, metrics)
     print(summary(metrics))

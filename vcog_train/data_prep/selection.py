@@ -12,6 +12,7 @@ from vcog_train.data_prep.hub import Contents, download_all
 from vcog_train.data_prep.hub_cache import Snapshot
 from vcog_train.data_prep.hub_outline import Outline
 from vcog_train.data_prep.prepared import Prepared, is_prepared
+from vcog_train.data_prep.recognition import recognise_users
 from vcog_train.data_prep.sources import Source, read_folder
 from vcog_train.data_prep.splits import SPLITS, limited, split_source
 from vcog_train.errors import UserError
@@ -56,6 +57,12 @@ class Selection:
         if self.origin:
             return self.origin.manifest["source"]
         return source if source.startswith("hf:") or source == "generated" else Path(source).resolve().name
+
+    @property
+    def limit(self) -> int | None:
+        """The most puzzles that a split was cut to, now or when its folder was prepared."""
+        earlier = self.origin and self.origin.manifest["settings"].get("limit")
+        return min(filter(None, [self.data.limit, earlier]), default=None)
 
     @property
     def resembles_raven(self) -> bool:
@@ -109,6 +116,7 @@ def _from_folder(folder: Path, data: Data, explicit: Collection[str] | None) -> 
 
 
 def _from_source(source: Source, data: Data) -> Selection:
+    source = replace(source, puzzles=recognise_users(source.puzzles))
     dealt = split_source(source, data)
     return Selection(data, {name: limited(dealt[name], data.limit) for name in SPLITS}, source.puzzles)
 

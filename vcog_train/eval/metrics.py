@@ -6,11 +6,13 @@ from statistics import fmean
 from typing import Any, get_args
 
 from vcog_train.eval.people import beside_people
-from vcog_train.eval.predictions import PUBLISHED_OPTIONS, Prediction, Status
+from vcog_train.eval.predictions import PUBLISHED_OPTIONS, USAGE, Prediction, Status
 from vcog_train.eval.statistics import interval
+from vcog_train.model.runs import METRICS_FORMAT
+from vcog_train.puzzles.names import RAVEN_CONFIGURATIONS
 from vcog_train.puzzles.puzzle import LETTERS
 
-FORMAT = 1
+FORMAT = METRICS_FORMAT
 METRICS = "metrics.json"
 
 
@@ -37,14 +39,15 @@ def score(
     }
 
 
-def _benchmark(name: str, predictions: list[Prediction]) -> dict[str, Any]:
+def _benchmark(name: str, everything: list[Prediction]) -> dict[str, Any]:
+    predictions = headline(everything)
+    is_raven = all(p.layout in RAVEN_CONFIGURATIONS.values() for p in predictions)
     options = [len(p.order) if p.order else PUBLISHED_OPTIONS.get(name) for p in predictions]
     statuses = Counter(p.status for p in predictions)
     breakdowns: dict[str, Callable[[Prediction], Any]] = {
         "by_level": lambda p: p.level,
         "by_distractors": lambda p: p.distractors,
-        "by_configuration" if name == "raven" else "by_layout": lambda p: p.layout,
-        "by_training": lambda p: None if p.seen is None else "seen" if p.seen else "unseen",
+        "by_configuration" if is_raven or name == "raven" else "by_layout": lambda p: p.layout,
     }
     result = score(predictions) | {
         "chance": fmean(1 / count for count in options if count) if all(options) else None,
@@ -52,6 +55,15 @@ def _benchmark(name: str, predictions: list[Prediction]) -> dict[str, Any]:
     }
     for title, key in breakdowns.items():
         result[title] = {str(value): score(group) for value, group in grouped(predictions, key).items()}
+    by_training = grouped(everything, lambda p: None if p.seen is None else "seen" if p.seen else "unseen")
+    result["by_training"] = {value: score(group) for value, group in by_training.items()}
+    if len(predictions) < len(everything):
+        result["including_seen"] = score(everything)
+    if all(p.in_format is not None for p in predictions):
+        result["in_format"] = fmean(bool(p.in_format) for p in predictions)
+    counted = {name: [count for p in everything if (count := getattr(p, name)) is not None] for name in USAGE}
+    if usage := {name: sum(counts) for name, counts in counted.items() if counts}:
+        result["usage"] = usage
     if kinds := Counter(p.error_kind for p in predictions if p.error_kind):
         result["error_kinds"] = dict(kinds.most_common())
     if people := beside_people(predictions):

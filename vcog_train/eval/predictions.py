@@ -9,15 +9,18 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from vcog_train.chat import Reply, Sample, read_answer, write_answer
+from vcog_train.answers import find_answer
+from vcog_train.chat import Reply, Sample, keeps_format
 from vcog_train.errors import UserError
 from vcog_train.files import read_records, write_text
 from vcog_train.puzzles.names import Facts, facts_from_id, mars_name
 from vcog_train.puzzles.puzzle import LETTERS
 
-FORMAT = 1
+FORMAT = 2  # format 1 read `predicted` from an answer tag only, and had no content, format mark or usage
 PREDICTIONS = "predictions.jsonl"
 PUBLISHED_OPTIONS = {"mars": 4, "raven": 8}
+
+USAGE = ("input_tokens", "output_tokens", "reasoning_tokens")
 
 Status = Literal["ok", "unparsed", "truncated", "error"]
 
@@ -35,7 +38,12 @@ def _choice(sample: Sample, reply: Reply) -> str | None:
         return None
     if isinstance(reply, FinalReply) and reply.matched is not None:
         return reply.matched or None
-    return read_answer(reply.text, sample.letters)
+    return find_answer(reply.text, sample.letters)
+
+
+def _total(name: str, replies: Iterable[Reply]) -> int | None:
+    counts = [count for reply in replies if (count := getattr(reply, name)) is not None]
+    return sum(counts) if counts else None
 
 
 class Round(BaseModel, frozen=True):
@@ -52,13 +60,14 @@ class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
     level: int | None = None
     layout: str | None = None
     distractors: str | None = None
-    seen: bool | None = None  # whether the model was trained on this template; None if that is not known
+    seen: bool | None = None  # whether the model was trained on its matrix or its rules; None if that is not known
     order: tuple[int, ...] | None  # order[i] is the puzzle's own option that was shown at the i-th letter
     reply: str
     predicted: str | None
     answer: str
     correct: bool
     status: Status
+    in_format: bool | None = None  # whether the answer stands alone in one answer tag, as the prompt asks
     error: str | None = None
     error_kind: str | None = None  # of a wrong reply, where the scenes are known: perception, rule or choice
     likeliest: str | None = None  # the letter that the model gives most probability when asked for no reasoning
@@ -67,12 +76,17 @@ class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
     rotation: int | None = None  # where a puzzle is asked in every rotation of its options
     earlier_rounds: tuple[Round, ...] = ()
     descriptions_decide: bool | None = None  # where descriptions are shown: whether the key's is like no other
+    reasoning: str | None = None  # a thought that a server returned apart from the reply
+    input_tokens: int | None = None  # these three are as a server counted them, over all rounds
+    output_tokens: int | None = None
+    reasoning_tokens: int | None = None
 
     @classmethod
     def of(cls, sample: Sample, reply: Reply, **others: Any) -> "Prediction":
         puzzle = sample.puzzle
         predicted = _choice(sample, reply)
         earlier = reply.earlier if isinstance(reply, FinalReply) else ()
+        is_matched = isinstance(reply, FinalReply) and reply.matched is not None
         return cls(
             **{
                 name: getattr(puzzle, name)
@@ -84,9 +98,24 @@ class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
             answer=sample.answer,
             correct=predicted == sample.answer,
             status="error" if reply.error else "truncated" if reply.truncated else "ok" if predicted else "unparsed",
+            in_format=None if is_matched else bool(predicted) and keeps_format(reply.text, sample.letters),
             error=reply.error,
+            reasoning=reply.reasoning,
+            **{name: _total(name, [*earlier, reply]) for name in USAGE},
             earlier_rounds=tuple(Round(reply=each.text, predicted=_choice(sample, each)) for each in earlier),
             **others,
+        )
+
+    def as_reply(self, matched: bool) -> FinalReply:
+        """`matched` says that a matcher chose the letter."""
+        return FinalReply(
+            self.reply,
+            self.status == "truncated",
+            self.error,
+            self.reasoning,
+            *(getattr(self, name) for name in USAGE),
+            earlier=tuple(Reply(each.reply) for each in self.earlier_rounds),
+            matched=(self.predicted or "") if matched else None,
         )
 
 
@@ -120,10 +149,9 @@ def read_predictions(path: Path) -> list[Prediction]:
 def _from_ours(record: dict[str, Any]) -> Prediction:
     if "predicted" not in record and "reply" not in record:
         raise UserError("expected 'predicted' or 'reply' (or 'groundtruth', as in the paper's files)")
-    has_choice = "predicted" in record
     record = {name: value.strip() if isinstance(value, str) else value for name, value in record.items()}
     record = {name: value for name, value in record.items() if value not in (None, "")}
-    if record.get("format", FORMAT) not in (FORMAT, str(FORMAT)):
+    if str(record.get("format", FORMAT)) not in map(str, range(1, FORMAT + 1)):
         raise UserError(f"format {record['format']} is not one that this release reads: upgrade vcog-train")
     puzzle_id = _text(record, "id")
     facts = facts_from_id(puzzle_id) or Facts("custom", puzzle_id)
@@ -137,7 +165,7 @@ def _from_ours(record: dict[str, Any]) -> Prediction:
     letters = LETTERS[: len(order) if order else PUBLISHED_OPTIONS.get(record["benchmark"])]
 
     def letter(name: str) -> str | None:
-        return read_answer(write_answer(str(record.get(name, ""))), letters)
+        return find_answer(str(record.get(name, "")), letters)
 
     answer = letter("answer")
     if answer is None:
@@ -145,9 +173,15 @@ def _from_ours(record: dict[str, Any]) -> Prediction:
     if str(record.get("predicted")).isdecimal():
         raise UserError(f"'predicted' is {record['predicted']}, which could count from 0 or 1: give the letter")
     reply, status = str(record.get("reply", "")), str(record.get("status", "ok")).lower()
-    predicted = letter("predicted") if has_choice else read_answer(reply, letters)
+    is_matched = "matrix only" in str(record.get("protocol"))  # the reply describes a cell, and names no option
+    reads_reply = not is_matched and "predicted" not in record  # a stricter reader may have found nothing there
+    predicted = find_answer(reply, letters) if reads_reply else letter("predicted")
     if status in ("truncated", "error"):
         predicted = None
+    in_format = bool(predicted) and keeps_format(reply, letters) if reply and not is_matched else None
+    record |= {"format": FORMAT, "in_format": in_format}
+    if isinstance(record.get("earlier_rounds"), list):
+        record["earlier_rounds"] = [_read_again(earlier, letters) for earlier in record["earlier_rounds"]]
     record |= {name: letter(name) for name in ("likeliest", "options_only")}
     if status in ("ok", "unparsed"):
         status = "ok" if predicted else "unparsed"
@@ -155,6 +189,11 @@ def _from_ours(record: dict[str, Any]) -> Prediction:
     return Prediction.model_validate(
         asdict(facts) | record | worked_out | {"correct": predicted == answer, "status": status}
     )
+
+
+def _read_again(earlier: Any, letters: str) -> Round:
+    found = Round.model_validate(earlier)
+    return found if found.predicted else Round(reply=found.reply, predicted=find_answer(found.reply, letters))
 
 
 def _is_order(order: Any) -> bool:

@@ -1,25 +1,27 @@
 """Scores one responder on a set of samples, into an output folder."""
 
 import logging
+import shutil
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from vcog_train.chat import Sample, read_thought
+from vcog_train.chat import Reply, Sample, read_thought
 from vcog_train.errors import UserError
 from vcog_train.eval.controls import SOLVER_NOTE, first_shown, most_typical
 from vcog_train.eval.journal import JOURNAL, Journal
 from vcog_train.eval.metrics import FORMAT, METRICS, measure
-from vcog_train.eval.predictions import PREDICTIONS, Prediction, write_predictions
+from vcog_train.eval.predictions import PREDICTIONS, Prediction, read_predictions, write_predictions
 from vcog_train.eval.protocols import DESCRIBED, PLAIN, Protocol, descriptions_decide
 from vcog_train.eval.responders import ChatResponder, Responder
-from vcog_train.files import digest_of, read_versioned, write_json
+from vcog_train.files import contents, digest_of, read_versioned, write_json
+from vcog_train.model.api import ApiModel
 from vcog_train.parallel import parallel_map
-from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.symbolic.check import error_kind
 from vcog_train.symbolic.scenes import Symbols
+from vcog_train.version import code_digest, version
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +38,17 @@ class Shard:
 
 
 @dataclass(frozen=True)
+class Identity:
+    """What a puzzle is before a protocol changes it."""
+
+    content: str
+    seen: bool | None  # in training
+
+
+@dataclass(frozen=True)
 class Exam:
     samples: Sequence[Sample]  # the rotations of a puzzle follow each other
-    has_seen: Callable[[Puzzle], bool | None]  # its template, in training
+    identities: Mapping[str, Identity]  # by puzzle id
     settings: dict[str, Any]  # whatever else decides the result
     protocol: str = PLAIN
 
@@ -48,31 +58,43 @@ class Exam:
 
 
 def require_own(output: Path) -> None:
-    """The folder is new, or holds only an evaluation."""
-    if output.exists():
-        names = {path.name for path in output.iterdir() if not path.name.startswith(".")} if output.is_dir() else None
-        # The puzzles and the checkpoints' folders come after the metrics. Without those, they are someone else's.
-        if names is None or not (METRICS in names or names <= {PREDICTIONS, JOURNAL}):
-            raise UserError(f"{output} already exists and is not an evaluation: choose another output=")
+    """The folder is new, or holds an evaluation of ours, finished or not."""
+    names = contents(output)
+    is_unfinished = (
+        JOURNAL in names
+        and names <= {JOURNAL, PREDICTIONS}
+        and (output / JOURNAL).is_dir()
+        and all(name.removesuffix(".jsonl").isdecimal() for name in contents(output / JOURNAL))
+    )
+    is_finished = METRICS in names and "settings" in read_versioned(output / METRICS, FORMAT)
+    if output.is_file() or (names and not is_unfinished and not is_finished):
+        raise UserError(f"{output} already exists and is not an evaluation: choose another output=")
 
 
 def evaluate(responder: Responder, exam: Exam, about: dict[str, Any], output: Path, shard: Shard) -> dict[str, Any]:
-    """Returns the metrics. A finished evaluation is reused if nothing has changed, and is never overwritten."""
+    """Returns the metrics. A finished evaluation is reused only if neither its settings nor our code have changed."""
     settings = _settings(responder, exam)
     earlier = shard.gather(read_versioned(output / METRICS, FORMAT) if (output / METRICS).exists() else None)[0]
+    is_stale = bool(earlier) and (earlier.get("version"), earlier.get("code")) != (version(), code_digest())
+    paid_for = None
     if earlier:
         before = earlier.get("settings", {})
         if changed := [key for key in settings if before.get(key) != settings[key]]:
             raise UserError(f"{output} holds results with another {' and '.join(changed)}: choose another output=")
-        if not any(result["statuses"]["error"] for result in earlier["benchmarks"].values()):
+        if is_stale:
+            log.info("%s was scored by other code of vcog-train, so it is being scored again.", output)
+            paid_for = _paid_replies(responder, output)
+        elif not earlier["failed_requests"]:
             log.info("%s already holds these results.", output)
             return earlier
 
-    journal = Journal(output, shard.rank)
-    shares = shard.gather(predict(responder, exam.samples[shard.rank :: shard.size], exam.has_seen, journal))
+    journal, own = Journal(output, shard.rank), slice(shard.rank, None, shard.size)
+    replies = paid_for[own] if paid_for else responder.answer(exam.samples[own], journal)
+    shares = shard.gather(predict(responder, exam.samples[own], replies, journal))
     predictions, asked = [], Counter[str]()
     for index, sample in enumerate(exam.samples):
         labels = {
+            **asdict(exam.identities[sample.puzzle.id]),
             "protocol": exam.protocol,
             "rotation": asked[sample.puzzle.id] if settings.get("rotations") else None,
             "descriptions_decide": descriptions_decide(sample.puzzle) if settings.get("inputs") in DESCRIBED else None,
@@ -82,7 +104,8 @@ def evaluate(responder: Responder, exam: Exam, about: dict[str, Any], output: Pa
     failed = [prediction.error for prediction in predictions if prediction.error]
     if len(failed) == len(predictions):
         raise UserError(f"every request to {about['model']} failed, so there is no score. The last: {failed[-1]}")
-    metrics = {"format": FORMAT, **about, "protocol": exam.protocol, "settings": settings}
+    metrics = {"format": FORMAT, "version": version(), "code": code_digest(), **about, "protocol": exam.protocol, "settings": settings}
+    metrics["failed_requests"] = len(failed)
     metrics["benchmarks"] = measure(predictions)
     if isinstance(responder, ChatResponder) and hasattr(responder.model, "parameters"):
         metrics |= {"parameters": responder.model.parameters, "batch_size": responder.model.largest_batch}
@@ -91,13 +114,32 @@ def evaluate(responder: Responder, exam: Exam, about: dict[str, Any], output: Pa
     if failed:
         log.warning("%d requests failed and count as wrong. The same command retries just those.", len(failed))
     if shard.rank == 0:
-        output.mkdir(parents=True, exist_ok=True)
+        (output / JOURNAL).mkdir(parents=True, exist_ok=True)  # marks the predictions as ours until the metrics do
+        if is_stale:
+            _keep_superseded(output, earlier)
         write_predictions(output / PREDICTIONS, predictions)
         write_json(output / METRICS, metrics)  # last, since it marks the evaluation as finished
     shard.gather(None)
     if not failed:
         journal.discard()
     return metrics
+
+
+def _paid_replies(responder: Responder, output: Path) -> list[Reply] | None:
+    """A server's replies are marked again and not bought again. Our code has a hand in all others."""
+    if not (isinstance(responder, ChatResponder) and isinstance(responder.model, ApiModel)):
+        return None
+    predictions = read_predictions(output)
+    if any(prediction.error for prediction in predictions):
+        return None
+    return [prediction.as_reply(matched=bool(responder.matcher)) for prediction in predictions]
+
+
+def _keep_superseded(output: Path, earlier: dict[str, Any]) -> None:
+    folder = output / "superseded" / f"{earlier.get('version', '0.1.0')}-{digest_of(earlier)[:8]}"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in contents(output) & {PREDICTIONS, METRICS}:
+        shutil.copyfile(output / name, folder / name)
 
 
 def _settings(responder: Responder, exam: Exam) -> dict[str, Any]:
@@ -110,10 +152,7 @@ def _settings(responder: Responder, exam: Exam) -> dict[str, Any]:
     return settings
 
 
-def predict(
-    responder: Responder, samples: Sequence[Sample], has_seen: Callable[[Puzzle], bool | None], journal: Journal
-) -> list[Prediction]:
-    replies = responder.answer(samples, journal)
+def predict(responder: Responder, samples: Sequence[Sample], replies: Sequence[Reply], journal: Journal) -> list[Prediction]:
     likeliest: Sequence[str | None] = [None] * len(samples)
     if isinstance(responder, ChatResponder) and responder.scores_letters:
         likeliest = responder.likeliest(samples, journal)
@@ -124,7 +163,7 @@ def predict(
     predictions = []
     for sample, reply, letter in zip(samples, replies, likeliest, strict=True):
         control = first_shown(sample, typical[sample.puzzle.id])
-        prediction = Prediction.of(sample, reply, seen=has_seen(sample.puzzle), likeliest=letter, options_only=control)
+        prediction = Prediction.of(sample, reply, likeliest=letter, options_only=control)
         if has_kinds and sample.puzzle.scenes and not prediction.correct and (thought := read_thought(reply.text)):
             kind = error_kind(thought, Symbols.from_json(sample.puzzle.scenes), sample.order)
             prediction = prediction.model_copy(update={"error_kind": kind})

@@ -13,7 +13,6 @@ _LINES = {
     "letter_likelihood": "by option-letter likelihood, not by generation",
 }
 _BREAKDOWNS = {
-    "by_training": "templates",
     "by_round": "round",
     "by_level": "level",
     "by_distractors": "distractors",
@@ -32,6 +31,16 @@ def summary(metrics: dict[str, Any]) -> str:
     for name, result in metrics["benchmarks"].items():
         chance = f", chance {result['chance']:.1%}" if result["chance"] else ""
         lines.append(f"{name}: {percent(result)}{chance}")
+        if seen := result.get("by_training", {}).get("seen"):
+            lines.append(
+                f"  this is on unseen puzzles; on those whose matrix or rules were trained on: {percent(seen)}"
+                if "including_seen" in result
+                else "  not a test of anything new: every puzzle's matrix or rules were trained on"
+            )
+        if "in_format" in result:
+            lines.append(f"  replies that keep to the format: {result['in_format']:.1%}")
+        if usage := result.get("usage"):
+            lines.append(f"  {', '.join(f'{count:,} ' + kind.replace('_', ' ') for kind, count in usage.items())}")
         if "all_rotations_right" in result:
             lines.append(f"  the mean of {result['total']} replies to {result['puzzles']} puzzles")
             if (letters := result["letters"])["bias"] is not None:
