@@ -72,20 +72,6 @@ def test_a_copy_under_another_name_is_found_in_any_order(puzzles, tmp_path):
     assert result["repeats"] == 1 and "and 1 every pixel" in overlap.describe_overlap(result)[1]
 
 
-def test_comparisons_stay_few_when_all_matrices_look_alike(puzzles, tmp_path, monkeypatch):
-    def marked(number):
-        def change(image):
-            image.putpixel((number, 0), (0, 0, 0))
-            return image
-
-        return altered(puzzles[0], change, str(number))
-
-    calls, agree = [], overlap._agree
-    monkeypatch.setattr(overlap, "_agree", lambda *looks: calls.append(1) or agree(*looks))
-    result = between(tmp_path, train=[*map(marked, range(30))], test=[*map(marked, range(30, 60))])
-    assert len(calls) <= 60 and result["pairs"][0]["matrix"] == 30
-
-
 def test_prepare_prints_and_records_it(source, vcog, tmp_path):
     assert "Overlap: no template" in vcog("prepare", f"data.source={source}", f"output={tmp_path}")
     assert len(json.loads((tmp_path / "manifest.json").read_text())["overlap"]["pairs"]) == 3

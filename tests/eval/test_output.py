@@ -4,7 +4,7 @@ import importlib.metadata
 import json
 
 import pytest
-from api_server import ApiServer
+from api_server import serve
 from exams import Oracle, metrics, rows, scores, served
 
 from vcog_train.eval import runner
@@ -15,7 +15,9 @@ def test_a_users_files_are_never_replaced(names, source, vcog, tmp_path):
     for name in names:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text('{"format": 1}')
-    assert "not an evaluation" in vcog("eval", "model=random", f"data.source={source}", f"output={tmp_path}", fails=True)
+    assert "not an evaluation" in vcog(
+        "eval", "model=random", f"data.source={source}", f"output={tmp_path}", fails=True
+    )
     assert all((tmp_path / name).read_text() == '{"format": 1}' for name in names)
 
 
@@ -43,7 +45,7 @@ def test_results_of_other_code_are_scored_again_and_kept(source, vcog, tmp_path,
 
 def test_prose_answers_count_and_a_servers_replies_are_not_bought_twice(source, vcog, tmp_path, monkeypatch):
     oracle = Oracle(source)
-    with ApiServer(lambda request: f"So the answer is **{oracle.right(request)[8]}**.") as server:
+    with serve(lambda request: f"So the answer is **{oracle.right(request)[8]}**.") as server:
         with monkeypatch.context() as patch:
             patch.setattr(runner, "code_digest", lambda: "older")
             patch.setattr("vcog_train.eval.predictions.find_answer", lambda reply, letters: None)

@@ -19,7 +19,13 @@ def run(arguments: Arguments) -> None:
     path = path.resolve()
     name = path.name if path.is_dir() else path.parent.name if path.name == PREDICTIONS else path.stem
     protocol = predictions[0].protocol or PLAIN
-    metrics: dict[str, object] = {"format": FORMAT, "version": version(), "code": code_digest(), "model": name, "protocol": protocol}
+    metrics: dict[str, object] = {
+        "format": FORMAT,
+        "version": version(),
+        "code": code_digest(),
+        "model": name,
+        "protocol": protocol,
+    }
     metrics["benchmarks"] = measure(predictions)
     if arguments.settings.get("output"):
         with new_folder(arguments.output, last=[METRICS]) as stage:

@@ -1,21 +1,24 @@
 """`vcog train`"""
 
 import logging
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from vcog_train.cli.arguments import Arguments
 from vcog_train.config import NANO, Recipe, load_recipe
 from vcog_train.data_prep.curriculum import Curriculum, check_curriculum
 from vcog_train.data_prep.prepare import check_settings, describe, prepare_cached
 from vcog_train.data_prep.prepared import Prepared
+from vcog_train.data_prep.seen import Seen
 from vcog_train.data_prep.selection import Selection, select
-from vcog_train.data_prep.splits import TESTED
+from vcog_train.data_prep.splits import SPLITS, TESTED
 from vcog_train.errors import UserError
 from vcog_train.model.runs import INITIAL, result
 from vcog_train.puzzles.names import mars_rules
+from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.train.lineage import Parent, inherit_data
 
 log = logging.getLogger(__name__)
@@ -37,12 +40,12 @@ def train(recipe: Recipe, output: Path, typed: Collection[str] = ()) -> None:
     """Cheap checks come first, so that a mistake is reported before torch is even imported."""
     if recipe.train.method == "grpo":
         _check_grpo(recipe)
+    asked = recipe.data.model_fields_set
     recipe, parent = inherit_data(recipe)
     _check_used(recipe, typed)
     check_settings(recipe.data)
     check_curriculum(recipe.data)
-    selection = select(recipe.data)
-    _check_trainable(selection)
+    selection = _select(recipe, asked)
 
     from vcog_train.model.ranks import start_ranks
     from vcog_train.train.folder import RunFolder, binding_settings
@@ -51,11 +54,14 @@ def train(recipe: Recipe, output: Path, typed: Collection[str] = ()) -> None:
 
     ranks = start_ranks()
     with ranks.together():
-        parent = parent or Parent.find(recipe)
+        if parent is None:
+            parent = Parent.find(recipe)
+            if (inherited := parent.with_split(recipe)).data != recipe.data:
+                recipe, selection = inherited, _select(inherited, asked)
     recipe = parent.with_model(recipe).model_copy(update={"data": selection.data, "output": str(output)})
     ranks.require_same(binding_settings(recipe) | {"the puzzles of data.source": selection.fingerprint})
     with RunFolder.hold(output, ranks) as folder, TemporaryDirectory() as scratch:
-        earlier = folder.earlier(recipe, selection.fingerprint)
+        earlier = folder.earlier(recipe, partial(_is_same_data, selection, output))
         name, revision = parent.located.base, parent.located.revision
         if name == NANO:
             name = str(folder.path / INITIAL if earlier else save_nano(recipe.nano, recipe.seed, Path(scratch)))
@@ -76,20 +82,24 @@ def train(recipe: Recipe, output: Path, typed: Collection[str] = ()) -> None:
         log.info("%s", describe(prepared))
         facts = {key: prepared.manifest[key] for key in ("source", "counts", "benchmarks")}
         facts["fingerprint"] = selection.fingerprint
+        facts["raven_on_hub"] = (
+            selection.data.source if "raven" in selection.left_on_hub else _raven_of(parent, selection)
+        )
         facts["resembles_raven"] = selection.resembles_raven or (
             recipe.data.curriculum.enabled and recipe.data.generator.resembles_raven
         )
         held_out = [name for split in TESTED for name in prepared.manifest["templates"].get(split, ())]
-        data = TrainingData(prepared.puzzles("train"), prepared.puzzles("validation"), prepared.folder, facts, held_out)
-        if recipe.data.curriculum.enabled:
-            curriculum = Curriculum.of(recipe, prepared, parent.generation)
-            data = replace(
-                data,
-                held_out=[*held_out, *mars_rules().keys() & curriculum.avoided],
-                curriculum=curriculum.puzzle,
-                curriculum_templates=curriculum.mars_templates,
-                never_streamed=sorted(curriculum.avoided),
-            )
+        before = Seen.read(parent.located.record, parent.located.run) if parent.located.record else Seen()
+        curriculum = Curriculum.of(recipe, prepared, parent.generation) if recipe.data.curriculum.enabled else None
+        if curriculum:
+            held_out += mars_rules().keys() & curriculum.avoided
+            before |= Seen(frozenset(curriculum.mars_templates), (), (recipe.data.generator,), curriculum.avoided)
+
+        def seen(trained: Sequence[Puzzle]) -> dict[str, Any]:
+            return (before | Seen.of(trained)).to_record()
+
+        stored = (prepared.puzzles("train"), prepared.puzzles("validation"), prepared.folder)
+        data = TrainingData(*stored, facts, held_out, seen, curriculum.puzzle if curriculum else None)
         record = fine_tune(recipe, base, parent, data, folder, earlier)
     found = {name: record.get(f"validation_{name}") for name in ("loss", "reward", "accuracy")}
     scores = "".join(f", validation {name} {value:.4f}" for name, value in found.items() if value is not None)
@@ -126,6 +136,31 @@ def _check_grpo(recipe: Recipe) -> None:
         raise UserError("with lora.dropout, GRPO would train another model than the one that wrote the replies")
     if not (recipe.grpo.answer_weight or recipe.grpo.format_weight or recipe.grpo.claims_weight):
         raise UserError("grpo.answer_weight, grpo.format_weight and grpo.claims_weight are all 0: nothing is rewarded")
+
+
+def _select(recipe: Recipe, asked: Collection[str]) -> Selection:
+    """A prepared folder must agree with what was `asked`, and wins over what was only inherited."""
+    selection = select(recipe.data, asked, [split for split in SPLITS if split != "raven"])
+    _check_trainable(selection)
+    return selection
+
+
+def _raven_of(parent: Parent, selection: Selection) -> str | None:
+    """A run that takes over its parent's puzzles is tested on the same."""
+    record, run = parent.located.record, parent.located.run
+    is_parents = run and selection.origin and selection.origin.folder == run / "data"
+    return record["data"].get("raven_on_hub") if record and is_parents else None
+
+
+def _is_same_data(selection: Selection, run: Path, record: dict[str, Any]) -> bool:
+    if record["data"]["fingerprint"] == selection.fingerprint:
+        return True
+    if record["format"] > 1 or not selection.everything:
+        return False
+    # Format 1 dealt sources in another way. Such a run goes on with its own copy, if the source still has its puzzles.
+    offered = [*selection.all(), *(puzzle for puzzle in selection.everything if puzzle.sketch)]
+    contents = {puzzle.content for puzzle in offered}
+    return all(puzzle.content in contents for puzzle in Prepared.open(run / "data").stream("train"))
 
 
 def _check_trainable(selection: Selection) -> None:

@@ -5,6 +5,7 @@ from itertools import chain
 
 from vcog_train.config import Data, Generator, Recipe
 from vcog_train.data_prep.prepared import Prepared
+from vcog_train.data_prep.recognition import has_known_rules, rules_of
 from vcog_train.data_prep.splits import deal_mars
 from vcog_train.errors import UserError
 from vcog_train.puzzles.names import mars_rules
@@ -84,7 +85,8 @@ def _names(puzzle: Puzzle, data: Data) -> tuple[str, ...]:
     from vcog_train.symbolic.scenes import Symbols
     from vcog_train.symbolic.templates import template_name
 
-    if puzzle.benchmark == "generated":
-        return (puzzle.template,) * data.generator.hold_out_templates
+    if puzzle.benchmark == "generated" and not data.generator.hold_out_templates:
+        return ()
     symbols = puzzle.scenes and Symbols.from_json(puzzle.scenes)
-    return (puzzle.template, template_name(symbols.layout, symbols.rules)) if symbols else ()
+    rules = template_name(symbols.layout, symbols.rules) if symbols else rules_of(puzzle.template)
+    return (puzzle.template, rules) if has_known_rules(rules) else ()

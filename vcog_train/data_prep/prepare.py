@@ -111,7 +111,9 @@ def prepare_cached(selection: Selection) -> Prepared:
     settings = data.model_dump(exclude={"source", "annotations"})
     if data.reasoning == "teacher" and not selection.origin:  # the same name at another server is another teacher
         settings["teacher"] |= ApiModel(str(data.teacher.model), data.teacher).identity
-    folder = cache_folder("prepared") / digest_of([selection.fingerprint, selection.public_name, settings, code_digest()])
+    folder = cache_folder("prepared") / digest_of(
+        [selection.fingerprint, selection.public_name, settings, code_digest()]
+    )
     with FileLock(f"{folder}.lock"):
         if folder.exists() and not Prepared.is_whole(folder):
             log.warning("The cached copy of this data is damaged, so it is being prepared again.")

@@ -104,7 +104,14 @@ def evaluate(responder: Responder, exam: Exam, about: dict[str, Any], output: Pa
     failed = [prediction.error for prediction in predictions if prediction.error]
     if len(failed) == len(predictions):
         raise UserError(f"every request to {about['model']} failed, so there is no score. The last: {failed[-1]}")
-    metrics = {"format": FORMAT, "version": version(), "code": code_digest(), **about, "protocol": exam.protocol, "settings": settings}
+    metrics = {
+        "format": FORMAT,
+        "version": version(),
+        "code": code_digest(),
+        **about,
+        "protocol": exam.protocol,
+        "settings": settings,
+    }
     metrics["failed_requests"] = len(failed)
     metrics["benchmarks"] = measure(predictions)
     if isinstance(responder, ChatResponder) and hasattr(responder.model, "parameters"):
@@ -152,7 +159,9 @@ def _settings(responder: Responder, exam: Exam) -> dict[str, Any]:
     return settings
 
 
-def predict(responder: Responder, samples: Sequence[Sample], replies: Sequence[Reply], journal: Journal) -> list[Prediction]:
+def predict(
+    responder: Responder, samples: Sequence[Sample], replies: Sequence[Reply], journal: Journal
+) -> list[Prediction]:
     likeliest: Sequence[str | None] = [None] * len(samples)
     if isinstance(responder, ChatResponder) and responder.scores_letters:
         likeliest = responder.likeliest(samples, journal)

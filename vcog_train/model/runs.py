@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,6 @@ from vcog_train.config import NANO, Recipe
 from vcog_train.errors import UserError
 from vcog_train.files import file_digest, read_json, read_versioned
 from vcog_train.model.hub import NOT_WEIGHTS, PICKLED_FILES, SMALL_FILES, WEIGHT_FILES, is_local, model_folder
-from vcog_train.puzzles.names import mars_rules
-from vcog_train.puzzles.puzzle import Puzzle
 
 RUN_FORMAT = 2
 EXPORT_FORMAT = 2
@@ -48,19 +45,6 @@ class Located:
     def weights(self) -> Path:
         """The folder of what a run has trained."""
         return self.adapter or Path(self.base)
-
-    def has_seen(self, puzzle: Puzzle) -> bool | None:
-        """Whether the weights were trained on this puzzle's template, under any name. `None` if that is not known."""
-        if not self.record:
-            return None
-        if not self._templates.isdisjoint((puzzle.template, mars_rules().get(puzzle.template))):
-            return True
-        avoided = self.record.get("never_streamed")  # a curriculum's own templates are too many to list
-        return False if avoided is None or puzzle.template in avoided or puzzle.benchmark == "raven" else None
-
-    @cached_property
-    def _templates(self) -> frozenset[str]:
-        return frozenset(self.record["templates"] if self.record else ())
 
     @property
     def image_size(self) -> int | None:

@@ -31,7 +31,9 @@ def may_draw(settings: Generator, template: str) -> bool:
     layout, patterns = templates.read_name(template)
     if settings.hold_out_templates and templates.split_of(layout, patterns) != "train":
         return False
-    frames = (frame for by_level in frames_of(settings, "train").values() for each in by_level.values() for frame in each)
+    frames = (
+        frame for by_level in frames_of(settings, "train").values() for each in by_level.values() for frame in each
+    )
     return any(frame.layout == layout and templates.level(layout, len(patterns)) in frame.counts for frame in frames)
 
 

@@ -3,7 +3,7 @@
 import logging
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,7 +50,7 @@ class RunFolder:
                     _require_run_or_unused(path)
             yield cls(path, ranks, keeper)
 
-    def earlier(self, recipe: Recipe, data_fingerprint: str) -> dict[str, Any] | None:
+    def earlier(self, recipe: Recipe, is_same_data: Callable[[dict[str, Any]], bool]) -> dict[str, Any] | None:
         """The record of work that this job carries on. A run that never saved has nothing to lose, and restarts."""
         if not any(self.ranks.gather(bool(checkpoints(self.path)) or self.is_finished)):
             return None
@@ -66,7 +66,7 @@ class RunFolder:
         self.refuse_changes(
             [f"{key} was {before[key]} and is now {now[key]}" for key in now if now[key] != before[key]]
         )
-        if record["data"]["fingerprint"] != data_fingerprint:
+        if not is_same_data(record):
             self.refuse_changes([f"the puzzles or annotations of data.source={recipe.data.source} have changed"])
         return record
 

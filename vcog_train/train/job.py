@@ -53,9 +53,8 @@ class TrainingData:
     folder: Path  # the prepared folder, of which the run keeps a copy
     facts: dict[str, Any]  # for the run's record
     held_out: Sequence[str]  # the templates of its test splits
+    seen: Callable[[Sequence[Puzzle]], dict[str, Any]]  # the record's account of what the weights will have seen
     curriculum: Callable[[int, float], Puzzle] | None = None
-    curriculum_templates: Sequence[str] = ()  # real templates whose layout and rules it may draw
-    never_streamed: Sequence[str] | None = None  # templates that it leaves out
 
 
 def open_base(recipe: Recipe, name: str, ranks: Ranks, revision: str | None = None) -> Base:
@@ -94,8 +93,8 @@ def fine_tune(
     fitted = _plan(recipe, base, ranks, surveyed.largest)
     with ranks.together():
         record = new_record(recipe, base, data.facts, prompt, dtype, ranks) | asdict(fitted)
-        record |= {"templates": [*surveyed.templates, *data.curriculum_templates], "held_out_templates": data.held_out}
-        record = parent.passed_on(record | {"never_streamed": data.never_streamed})
+        record |= data.seen([sample.puzzle for sample in stream.first_epoch()])
+        record = parent.passed_on(record | {"held_out_templates": data.held_out})
         record["base"]["content"] = content_digest(base)
         record["first_format"] = first_format(earlier) if earlier else RUN_FORMAT
         if parent.located.adapter and parent.located.record:

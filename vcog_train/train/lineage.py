@@ -68,14 +68,17 @@ class Parent:
             raise UserError(f"{recipe.model} was trained on a local folder, {source}: give it as data.source=")
         return validate(Recipe, own, asked)
 
-    def with_contrast(self, recipe: Recipe) -> Recipe:
-        """Supervised training keeps the form of the parent's reasoning, unless it is told otherwise."""
-        had = self.located.record and self.located.record["recipe"]["data"].get("contrast")
-        return (
-            validate(Recipe, {"data.contrast": True}, _asked(recipe))
-            if had and recipe.data.reasoning == "solver"
-            else recipe
-        )
+    def with_split(self, recipe: Recipe) -> Recipe:
+        """Supervised training keeps the parent's deal and form of reasoning, unless it is told otherwise."""
+        if not self.located.record:
+            return recipe
+        data = self.located.record["recipe"]["data"]
+        own = {"data.split_seed": data["split_seed"]}
+        if recipe.data.source == data["source"]:  # another source may not have what such a split needs
+            own["data.split"] = data["split"]
+        if data.get("contrast") and recipe.data.reasoning == "solver":
+            own["data.contrast"] = True
+        return validate(Recipe, own, _asked(recipe))
 
     def with_model(self, recipe: Recipe) -> Recipe:
         """The parent's image size, and an adapter's own shape and quantisation."""
@@ -119,21 +122,13 @@ class Parent:
                 "This run trains on %d templates that %s held out, such as %s. Its scores will count them as seen.",
                 *(len(spent), self.name, spent[0]),
             )
-        templates = {*record["templates"], *before.get("templates", ())}
-        held_out = {*record["held_out_templates"], *before.get("held_out_templates", ())} - templates
+        held_out = {*record["held_out_templates"], *before.get("held_out_templates", ())} - {*record["templates"]}
         if before:
             data = data | {
                 "benchmarks": sorted({*data["benchmarks"], *before["data"]["benchmarks"]}),  # their licences carry over
                 "resembles_raven": data["resembles_raven"] or before["data"].get("resembles_raven", False),
             }
-        lineage: dict[str, Any] = {
-            "parent": self.identity(),
-            "templates": sorted(templates),
-            "held_out_templates": sorted(held_out),
-        }
-        streams = [set(run["never_streamed"]) for run in (record, before) if run.get("never_streamed") is not None]
-        lineage["never_streamed"] = sorted(set.intersection(*streams)) if streams else None
-        return record | lineage | {"data": data}
+        return record | {"parent": self.identity(), "held_out_templates": sorted(held_out), "data": data}
 
     def changes(self, earlier: dict[str, Any]) -> list[str]:
         """Why a run cannot be resumed from this parent."""
@@ -147,7 +142,7 @@ def inherit_data(recipe: Recipe) -> tuple[Recipe, Parent | None]:
     if not (is_grpo or Path(recipe.model).is_dir()):
         return recipe, None  # the Hub is not asked before the data is known to be good
     parent = Parent.find(recipe)
-    return parent.with_data(recipe) if is_grpo else parent.with_contrast(recipe), parent
+    return parent.with_data(recipe) if is_grpo else parent.with_split(recipe), parent
 
 
 def _asked(recipe: Recipe) -> dict[str, Any]:

@@ -18,7 +18,6 @@ _STREAMED_SAMPLES = 256  # stand for a curriculum, whose puzzles do not exist ye
 class Survey:
     largest: Lengths
     images: list[ImageSpan]
-    templates: list[str]  # of the source's puzzles that the run will really see
     report: str
 
 
@@ -28,7 +27,6 @@ def survey(
     """With GRPO, a sample is counted with the longest reply that may be written."""
     limit, unwritten = recipe.train.max_length, recipe.grpo.max_new_tokens * (recipe.train.method == "grpo")
     training = stream.first_epoch()
-    templates = sorted({sample.puzzle.template for sample in training})
     if stream.curriculum:
         training += map(stream.sample, range(stream.total)[:: -max(1, stream.total // _STREAMED_SAMPLES)])
     images: dict[str, ImageSpan] = {}
@@ -57,4 +55,4 @@ def survey(
     if not unwritten:
         example = tokenizer.decode(tokenise(training[0], prompt, tokenizer).target)
         report += f"Supervised text of {training[0].puzzle.id}:\n{example}\n"
-    return Survey(Lengths(max(whole), max(target), max(seen)), list(images.values()), templates, report)
+    return Survey(Lengths(max(whole), max(target), max(seen)), list(images.values()), report)
