@@ -144,3 +144,18 @@ def test_a_copy_from_the_first_release_takes_no_other_runs_record(stored, run, s
         assert "lacks the record" in score(place, "base=whole", fails=True)
     shutil.copytree("whole/model", "best")
     assert "lacks the record" in score("best", fails=True)
+
+
+def test_a_copy_is_exported(run, vcog, score, tiny_model):
+    shutil.copytree(run / "checkpoint-1", "best")
+    assert "not those" in vcog("export", "best", f"base={tiny_model(seed=1)}", "output=export", fails=True)
+    vcog("export", "best", "output=export")
+    assert "1 (a checkpoint), " in Path("export/README.md").read_text()
+    assert score("export", f"base={tiny_model()}")[1] == score(run / "checkpoint-1")[1]
+    formats = [read(path)["format"] for path in (run / "run.json", "export/vcog.json", "best/complete.json")]
+    assert formats == [2, 2, 1]
+
+
+def test_training_from_a_whole_copy_of_the_first_release_asks_for_its_record(stored, train_words, vcog):
+    shutil.copytree("whole/model", "best")
+    assert "lacks the record" in vcog("train", *train_words("child", "model=best"), fails=True)

@@ -161,7 +161,7 @@ def test_a_quantised_adapter_stays_quantised(runs, whole, source):
 
 
 def test_what_cannot_work_gives_one_message_and_no_output(vcog, tiny_model, source, whole, adapter, tmp_path):
-    stray = shutil.copytree(adapter / "adapter", tmp_path / "stray")
+    stray = shutil.copytree(adapter / "adapter", tmp_path / "stray", ignore=shutil.ignore_patterns("vcog_*", "comp*"))
     for model, setting, message in [
         (tiny_model(), f"data.source={source}", "Teach the format first"),
         (whole, "grpo.max_new_tokens=5", "100% were cut off"),

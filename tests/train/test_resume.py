@@ -67,7 +67,7 @@ def test_dropout_is_on(runs, words, vcog, tmp_path):
 def test_any_missing_or_changed_file_falls_back_to_the_checkpoint_before(runs, words, tmp_path):
     unbroken, stopped = runs
     files = [path.relative_to(stopped) for path in (stopped / "checkpoint-5").rglob("*") if path.is_file()]
-    assert len(files) == 6
+    assert len(files) == 7
     harms = [(file, None) for file in files] + [("checkpoint-5/resume/optimizer.pt", b"cut short")]
     for number, (file, content) in enumerate(harms):
         run = shutil.copytree(stopped, tmp_path / str(number))

@@ -14,7 +14,7 @@ from vcog_train.data_prep.prepared import Prepared
 from vcog_train.data_prep.selection import GeneratedPuzzles
 from vcog_train.errors import UserError
 from vcog_train.files import cache_folder, require_unused
-from vcog_train.model.runs import EXPORT_RECORD, RUN_RECORD, Located, locate
+from vcog_train.model.runs import EXPORT_RECORD, OWN_RECORD, Located, locate
 from vcog_train.model.upload import Repository, export_files, require_hub_id
 
 log = logging.getLogger(__name__)
@@ -71,11 +71,15 @@ def _open_run(source: Path, settings: Export) -> tuple[Located, list[Sample]]:
     if settings.base_id:
         require_hub_id("base_id", settings.base_id)
     located = locate(str(source.resolve()), settings.base) if source.is_dir() else None
-    if not (located and located.run):
-        raise UserError(f"{source} is not a run or one of its checkpoints: it has no {RUN_RECORD}")
-    data = Prepared.open(located.run / "data")
-    puzzles = [*islice(chain(data.stream("validation"), data.stream("train")), _CHECKED_PUZZLES)]
-    if not puzzles and located.record:  # a curriculum stores none of its own
+    if not (located and located.record and (located.run or (located.weights / OWN_RECORD).is_file())):
+        raise UserError(
+            f"{source} is not a run, a checkpoint in its run, or a copy of one that has {OWN_RECORD}: export its run"
+        )
+    puzzles = []
+    if located.run:
+        data = Prepared.open(located.run / "data")
+        puzzles = [*islice(chain(data.stream("validation"), data.stream("train")), _CHECKED_PUZZLES)]
+    if not puzzles:  # a curriculum stores none of its own, and a copy has left them behind
         generator = Generator(**located.record["recipe"]["data"]["generator"])
         puzzles = [*GeneratedPuzzles(generator, "train", _CHECKED_PUZZLES)]
     return located, [Sample.shuffled(puzzle, seed=0) for puzzle in puzzles]

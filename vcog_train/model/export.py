@@ -25,7 +25,7 @@ from vcog_train.model.loading import Base, choose_dtype, keep_four_bit_layout
 from vcog_train.model.memory import FOUR_BIT_BYTES, GIB, Memory
 from vcog_train.model.provenance import forget_origins, public_record, published_base, require_same_base
 from vcog_train.model.ranks import start_ranks
-from vcog_train.model.runs import EXPORT_RECORD, Located, checkpoint_step
+from vcog_train.model.runs import EXPORT_RECORD, Located
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +47,8 @@ class Exporter:
 
     @classmethod
     def plan(cls, located: Located, settings: Export) -> "Exporter":
-        """`located` is a run or one of its checkpoints."""
-        assert located.run and located.record
+        """`located` is a run or one of its checkpoints, or a copy of either's weights."""
+        assert located.record
         base, device = Base.open(located.base, located.image_size, located.revision), start_ranks().device
         merge = settings.merge
         if located.adapter:
@@ -57,7 +57,9 @@ class Exporter:
                 log.info("Merging, since a server may drop an adapter's vision layers. merge=false gives the adapter.")
                 merge = True
         elif "merge" in settings.model_fields_set and not merge:
-            raise UserError(f"{located.run} was trained whole, so it has no adapter for merge=false to export")
+            raise UserError(
+                f"{located.run or located.weights} was trained whole, so it has no adapter for merge=false to export"
+            )
         else:
             merge = True
         if settings.precision == "auto" and not _is_stored_in_bf16(base):
@@ -163,7 +165,7 @@ class Exporter:
         )
 
     def _facts(self, stage: Path) -> dict[str, Any]:
-        four_bits, adapter, weights = self._quantized and not self.merge, self.located.adapter, self.located.weights
+        four_bits, adapter = self._quantized and not self.merge, self.located.adapter
         is_copy = not adapter and self.dtype == torch.float32  # as whole models are saved
         own = replace(self.base, name=str(stage), folder=stage)
         return {
@@ -173,7 +175,7 @@ class Exporter:
             "unquantized_modules": self.base.four_bits(self.dtype).llm_int8_skip_modules if four_bits else None,
             "adapter": adapter and adapters.adapter_digest(adapter),
             "copy_of": {own.fingerprint: self.base.fingerprint} if is_copy else None,
-            "checkpoint": checkpoint_step(weights) if weights.name.startswith("checkpoint-") else None,
+            "checkpoint": self.located.step,
             "files": sorted([CARD, EXPORT_RECORD, *(path.name for path in stage.iterdir() if path.is_file())]),
             "scores": self.scores,
         }

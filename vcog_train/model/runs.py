@@ -15,7 +15,6 @@ RUN_FORMAT = 2
 EXPORT_FORMAT = 2
 SEAL_FORMAT = 1
 METRICS_FORMAT = 2
-FORMAT = SEAL_FORMAT
 RUN_RECORD = "run.json"
 EXPORT_RECORD = "vcog.json"  # the same record without local paths
 OWN_RECORD = "vcog_run.json"  # likewise, in each checkpoint and result, since those get copied and uploaded

@@ -15,10 +15,10 @@ from vcog_train.files import exclusive, file_digest, removed_if_unused, require_
 from vcog_train.model.binding import binding_settings
 from vcog_train.model.ranks import Ranks
 from vcog_train.model.runs import (
-    FORMAT,
     RESUME,
     RUN_RECORD,
     SEAL,
+    SEAL_FORMAT,
     checkpoint_step,
     checkpoints,
     damage,
@@ -129,7 +129,7 @@ class RunFolder:
     def _seal(self, stage: Path, final: Path) -> None:
         files = sorted(path for path in stage.rglob("*") if path.is_file())
         digests = {path.relative_to(stage).as_posix(): file_digest(path) for path in files}
-        write_json(stage / SEAL, {"format": FORMAT, "files": digests})
+        write_json(stage / SEAL, {"format": SEAL_FORMAT, "files": digests})
         for path in [*files, stage / SEAL]:
             with path.open("rb") as file:
                 os.fsync(file.fileno())

@@ -9,7 +9,7 @@ from vcog_train.chat import DIRECT, THINK, Prompt
 from vcog_train.config import NANO, Recipe, flatten, validate
 from vcog_train.errors import UserError
 from vcog_train.model.hub import is_local
-from vcog_train.model.runs import ADAPTER, WHOLE, Located, is_from_scratch, locate
+from vcog_train.model.runs import ADAPTER, WHOLE, Located, is_from_scratch, locate, lost_record_message
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,8 @@ class Parent:
         if recipe.model == NANO and recipe.base:
             raise UserError("base= is for adapters, and nano is a whole model")
         located = Located(NANO) if recipe.model == NANO else locate(recipe.model, recipe.base)
+        if located.lost_record:
+            raise UserError(lost_record_message(located.weights))
         if located.adapter and not located.record:
             raise UserError(
                 f"{recipe.model} is an adapter with no record of its prompt or of the templates that it was trained "

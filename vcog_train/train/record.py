@@ -11,7 +11,7 @@ from vcog_train.chat import Prompt
 from vcog_train.config import NANO, Recipe
 from vcog_train.model.loading import Base
 from vcog_train.model.ranks import Ranks
-from vcog_train.model.runs import FORMAT
+from vcog_train.model.runs import RUN_FORMAT
 from vcog_train.puzzles.names import RAVEN_NOTE
 from vcog_train.train.stream import Stream
 from vcog_train.train.survey import Survey
@@ -24,7 +24,7 @@ def new_record(
     libraries = ["vcog-train", "torch", "transformers", "peft", "accelerate"]
     libraries += ["deepspeed"] * (ranks.zero_stage is not None) + ["bitsandbytes"] * (recipe.train.quantize != "none")
     return {
-        "format": FORMAT,
+        "format": RUN_FORMAT,
         "started": datetime.now(UTC).isoformat(),
         # A server's address can carry credentials.
         "recipe": recipe.model_dump(mode="json", exclude={"api": True, "data": {"teacher": {"base_url"}}}),
