@@ -61,7 +61,15 @@ def test_a_users_puzzles_with_equal_rules_share_a_split(tmp_path):
 
 
 def test_generated_puzzles_follow_the_mars_template_whose_rules_they_have(vcog, tmp_path):
-    vcog("generate", "count=60", "test_count=20", "levels=1", "layouts=double", f"output={tmp_path / 'generated'}")
+    vcog(
+        "generate",
+        "count=60",
+        "validation_count=20",
+        "test_count=20",
+        "levels=1",
+        "layouts=double",
+        f"output={tmp_path / 'generated'}",
+    )
     drawn = generate(Generator(), "train", 0)
     for template in deal_mars(0):
         item = template.removeprefix("mars-")

@@ -45,10 +45,11 @@ def test_failures_count_as_wrong_and_are_told_apart():
             prediction(5, None, level=2, seen=False, options_only="A", likeliest="B", status="error"),
         ]
     )["custom"]
-    assert result["statuses"] == {"ok": 2, "unparsed": 1, "truncated": 1, "error": 1} and result["chance"] == 0.25
+    assert result["statuses"] == {"ok": 1, "unparsed": 1, "truncated": 1, "error": 1} and result["chance"] == 0.25
     parts = [result, result["by_level"]["2"], result["by_training"]["seen"], result["letter_likelihood"]]
     parts += [result["options_only"], result["where_options_only_fails"]]
-    assert [(part["correct"], part["total"]) for part in parts] == [(2, 5), (1, 4), (1, 1), (1, 5), (3, 5), (1, 2)]
+    assert [(part["correct"], part["total"]) for part in parts] == [(1, 4), (1, 4), (1, 1), (1, 4), (2, 4), (1, 2)]
+    assert (result["including_seen"]["correct"], result["including_seen"]["total"]) == (2, 5)
 
 
 def test_rotations_do_not_pass_for_more_puzzles():

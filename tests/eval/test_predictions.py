@@ -49,7 +49,7 @@ def test_files_are_read_as_people_save_them_and_marked_again(text, saved):
         ({"order": [1, 2, 3, 4]}, "counted from 0"),
         ({"predicted": 2}, "could count from 0 or 1"),
         ({"status": "fine"}, "'status' is not valid"),
-        ({"format": 2}, "upgrade"),
+        ({"format": 3}, "upgrade"),
         ({"id": OURS[0]["id"]}, "appears twice"),
         ({"protocol": "blank matrix"}, "no one score"),
     ],

@@ -10,6 +10,7 @@ from jobs import record
 
 from vcog_train.cli.main import main
 from vcog_train.config import Generator
+from vcog_train.data_prep.prepared import Prepared
 from vcog_train.data_prep.seen import Seen
 from vcog_train.data_prep.sources import read_source
 from vcog_train.symbolic.generate import generate
@@ -36,8 +37,6 @@ def scored(vcog, model, source, output, *more):
 
 
 def trained_numbers(run):
-    from vcog_train.data_prep.prepared import Prepared
-
     return [int(puzzle.id[1:]) for puzzle in Prepared.open(run / "data").stream("train")]
 
 
@@ -58,6 +57,7 @@ def test_a_run_is_scored_on_the_held_out_part_of_its_own_set_and_the_rest_is_nam
 @pytest.mark.parametrize("form", ["run", "export", "copied"])
 def test_copies_count_as_seen_and_stay_out_of_the_headline(form, run, vcog, tmp_path):
     model, numbers = run, trained_numbers(run)
+    base = [f"base={record(run)['base']['name']}"]
     if form == "export":
         vcog("export", run, f"output={(model := tmp_path / 'export')}")
     if form == "copied":
@@ -65,7 +65,7 @@ def test_copies_count_as_seen_and_stay_out_of_the_headline(form, run, vcog, tmp_
     test = write_own(tmp_path / "set/test", range(100, 104), name="new{}")
     for number, change in zip(numbers, COPIES, strict=False):
         write_own(test, [number], change, name="renamed{}", suffix="jpg")
-    printed, seen = scored(vcog, model, tmp_path / "set", tmp_path / "scores", "eval.max_new_tokens=1")
+    printed, seen = scored(vcog, model, tmp_path / "set", tmp_path / "scores", "eval.max_new_tokens=1", *base)
     assert seen == {name: name.startswith("renamed") for name in seen} and len(seen) == 9
     result = metrics(tmp_path / "scores")["benchmarks"]["custom"]
     assert (result["total"], result["including_seen"]["total"], result["by_training"]["seen"]["total"]) == (4, 9, 5)

@@ -14,9 +14,9 @@ from jobs import record
 from vcog_train.config import load_recipe
 from vcog_train.data_prep.curriculum import Curriculum
 from vcog_train.data_prep.prepare import prepare_cached
+from vcog_train.data_prep.seen import Seen
 from vcog_train.data_prep.selection import select
 from vcog_train.errors import UserError
-from vcog_train.model.runs import Located
 from vcog_train.puzzles.names import RAVEN_NOTE, mars_rules
 from vcog_train.symbolic.scenes import Symbols
 from vcog_train.symbolic.templates import template_name
@@ -137,8 +137,8 @@ def test_a_run_caches_nothing_and_its_scores_say_what_it_met(train_words, real_d
 
 def test_a_real_template_counts_as_seen_under_the_generators_name(real_data):
     puzzles = select(load_recipe("vcog", {"data.source": str(real_data / "vcog-bench")}).data).splits["test"]
-    located = Located("model", record={"templates": [mars_rules()[puzzles[0].template]]})
-    assert {puzzle.template for puzzle in puzzles if located.has_seen(puzzle)} == {puzzles[0].template}
+    seen = Seen(frozenset({mars_rules()[puzzles[0].template]})).among(puzzles)
+    assert {puzzle.template for puzzle, mark in zip(puzzles, seen, strict=True) if mark} == {puzzles[0].template}
 
 
 def test_other_reasoning_is_refused(vcog, tmp_path):

@@ -46,7 +46,7 @@ def _whole_unless_trained_on(selection: Selection, seen: Seen | None) -> Selecti
 
 
 def _was_trained_on(train: list[Puzzle], test: list[Puzzle], seen: Seen) -> bool:
-    """Under this very deal. A set that only shares some puzzles with the model's is whole, with those marked as seen."""
+    """Under this very deal. A set that only shares puzzles with the model's is whole, with those marked as seen."""
     return bool(test) and 2 * len(seen.copies(train)) > len(train) and not seen.copies(test)
 
 

@@ -61,7 +61,7 @@ class Selection:
     @property
     def limit(self) -> int | None:
         """The most puzzles that a split was cut to, now or when its folder was prepared."""
-        earlier = self.origin and self.origin.manifest["settings"].get("limit")
+        earlier = self.origin.manifest["settings"].get("limit") if self.origin else None
         return min(filter(None, [self.data.limit, earlier]), default=None)
 
     @property

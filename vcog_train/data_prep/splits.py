@@ -87,9 +87,9 @@ def _kin(puzzles: Sequence[Puzzle]) -> list[list[int]]:
 
     groups, firsts = DisjointSet(range(len(puzzles))), dict[str | bytes, int]()
     for index, puzzle in enumerate(puzzles):
-        for name in filter(None, (rules_of(puzzle.template), puzzle.sketch)):
-            if any(name):  # matrices with no ink all have one sketch, of zeros
-                groups.merge(index, firsts.setdefault(name, index))
+        groups.merge(index, firsts.setdefault(rules_of(puzzle.template), index))
+        if puzzle.sketch and any(puzzle.sketch):  # matrices with no ink all have one sketch, of zeros
+            groups.merge(index, firsts.setdefault(puzzle.sketch, index))
     sketches = [name for name in firsts if isinstance(name, bytes)]
     for one, others in near_copies(sketches, sketches):
         for other in others[others > one]:

@@ -9,7 +9,7 @@ from vcog_train.eval.people import beside_people
 from vcog_train.eval.predictions import PUBLISHED_OPTIONS, USAGE, Prediction, Status
 from vcog_train.eval.statistics import interval
 from vcog_train.model.runs import METRICS_FORMAT
-from vcog_train.puzzles.names import RAVEN_CONFIGURATIONS
+from vcog_train.puzzles.names import is_raven
 from vcog_train.puzzles.puzzle import LETTERS
 
 FORMAT = METRICS_FORMAT
@@ -41,13 +41,12 @@ def score(
 
 def _benchmark(name: str, everything: list[Prediction]) -> dict[str, Any]:
     predictions = headline(everything)
-    is_raven = all(p.layout in RAVEN_CONFIGURATIONS.values() for p in predictions)
     options = [len(p.order) if p.order else PUBLISHED_OPTIONS.get(name) for p in predictions]
     statuses = Counter(p.status for p in predictions)
     breakdowns: dict[str, Callable[[Prediction], Any]] = {
         "by_level": lambda p: p.level,
         "by_distractors": lambda p: p.distractors,
-        "by_configuration" if is_raven or name == "raven" else "by_layout": lambda p: p.layout,
+        "by_configuration" if is_raven(name, predictions[0].layout) else "by_layout": lambda p: p.layout,
     }
     result = score(predictions) | {
         "chance": fmean(1 / count for count in options if count) if all(options) else None,

@@ -13,12 +13,12 @@ from vcog_train.answers import find_answer
 from vcog_train.chat import Reply, Sample, keeps_format
 from vcog_train.errors import UserError
 from vcog_train.files import read_records, write_text
-from vcog_train.puzzles.names import Facts, facts_from_id, mars_name
+from vcog_train.puzzles.names import RAVEN_BENCHMARKS, RAVEN_OPTIONS, Facts, facts_from_id, mars_name
 from vcog_train.puzzles.puzzle import LETTERS
 
 FORMAT = 2  # format 1 read `predicted` from an answer tag only, and had no content, format mark or usage
 PREDICTIONS = "predictions.jsonl"
-PUBLISHED_OPTIONS = {"mars": 4, "raven": 8}
+PUBLISHED_OPTIONS = {"mars": 4} | dict.fromkeys(RAVEN_BENCHMARKS, RAVEN_OPTIONS)
 
 USAGE = ("input_tokens", "output_tokens", "reasoning_tokens")
 
@@ -101,9 +101,8 @@ class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
             in_format=None if is_matched else bool(predicted) and keeps_format(reply.text, sample.letters),
             error=reply.error,
             reasoning=reply.reasoning,
-            **{name: _total(name, [*earlier, reply]) for name in USAGE},
             earlier_rounds=tuple(Round(reply=each.text, predicted=_choice(sample, each)) for each in earlier),
-            **others,
+            **{name: _total(name, [*earlier, reply]) for name in USAGE} | others,
         )
 
     def as_reply(self, matched: bool) -> FinalReply:
@@ -113,7 +112,9 @@ class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
             self.status == "truncated",
             self.error,
             self.reasoning,
-            *(getattr(self, name) for name in USAGE),
+            self.input_tokens,
+            self.output_tokens,
+            self.reasoning_tokens,
             earlier=tuple(Reply(each.reply) for each in self.earlier_rounds),
             matched=(self.predicted or "") if matched else None,
         )

@@ -88,7 +88,7 @@ class Policy:
         replies, stops = [*map(tuple, sampled)], self._decoder.stops
 
         def earned(ids: tuple[int, ...]) -> Rewards:
-            reply = Reply(self.tokenizer.decode([*ids[:-1]]), truncated=ids[-1] not in stops)
+            reply = Reply(prompt.opening + self.tokenizer.decode([*ids[:-1]]), truncated=ids[-1] not in stops)
             return rewards(reply, shown, self.prompt.think)
 
         distinct = {ids: earned(ids) for ids in set(replies)}
