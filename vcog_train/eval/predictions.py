@@ -87,6 +87,7 @@ class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
         predicted = _choice(sample, reply)
         earlier = reply.earlier if isinstance(reply, FinalReply) else ()
         is_matched = isinstance(reply, FinalReply) and reply.matched is not None
+        others |= {name: _total(name, [*earlier, reply]) for name in USAGE}
         return cls(
             **{
                 name: getattr(puzzle, name)
@@ -102,7 +103,7 @@ class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
             error=reply.error,
             reasoning=reply.reasoning,
             earlier_rounds=tuple(Round(reply=each.text, predicted=_choice(sample, each)) for each in earlier),
-            **{name: _total(name, [*earlier, reply]) for name in USAGE} | others,
+            **others,
         )
 
     def as_reply(self, matched: bool) -> FinalReply:
