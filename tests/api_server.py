@@ -35,6 +35,10 @@ class Request:
         return [part for _, parts in self.turns for part in parts if not isinstance(part, str)]
 
     @property
+    def limit(self) -> int:
+        return self.body.get("max_tokens") or self.body["max_completion_tokens"]
+
+    @property
     def text(self) -> str:
         return "".join(part for _, parts in self.turns for part in parts if isinstance(part, str))
 
@@ -60,10 +64,11 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.respond, self.key, self.models, self.reasoning = respond, key, models, reasoning
         self.requests: list[Request] = []  # those that reached the callback
+        self.prefix = ""  # of every route, as a gateway has
         self.faults: list[Exception] = []
 
     def url(self, provider: str) -> str:
-        return f"http://127.0.0.1:{self.server_port}" + ("/v1" if provider == "openai" else "")
+        return f"http://127.0.0.1:{self.server_port}{self.prefix}" + ("/v1" if provider == "openai" else "")
 
 
 @contextmanager
@@ -102,7 +107,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(400, json.dumps({"error": {"message": repr(fault)}}), {})
 
     def _decode(self, body: dict[str, Any]) -> Request:
-        provider = {"/v1/chat/completions": "openai", "/v1/messages": "anthropic"}.get(self.path)
+        routes = {"/v1/chat/completions": "openai", "/v1/messages": "anthropic"}
+        provider = routes.get(self.path.removeprefix(self.server.prefix))
         if provider is None:
             raise Refusal(404, f"no route {self.path}")
         key = self.headers["x-api-key"] or self.headers.get("Authorization", "").removeprefix("Bearer ")
@@ -164,14 +170,20 @@ def _parts(provider: str, content: str | list[dict[str, Any]]) -> list[Part]:
 def _response(request: Request, reply: Reply) -> dict[str, Any]:
     common = {"id": "test", "model": request.body["model"]}
     if request.provider == "openai":
-        message = {"role": "assistant", "content": reply.text or None}
+        message = {"role": "assistant", "content": reply.text or None, "reasoning_content": reply.reasoning}
         choice = {"index": 0, "message": message, "finish_reason": "length" if reply.truncated else "stop"}
-        return common | {"object": "chat.completion", "created": 0, "choices": [choice]}
-    thinking = {"type": "thinking", "thinking": "Not a part of the reply.", "signature": ""}
+        usage = {"prompt_tokens": reply.input_tokens, "completion_tokens": reply.output_tokens}
+        usage["completion_tokens_details"] = {"reasoning_tokens": reply.reasoning_tokens}
+        return common | {"object": "chat.completion", "created": 0, "choices": [choice], "usage": usage}
+    thinking = {"type": "thinking", "thinking": reply.reasoning or "", "signature": ""}
     return common | {
         "type": "message",
         "role": "assistant",
         "content": [thinking, {"type": "text", "text": reply.text}] if reply.text else [thinking],
         "stop_reason": "max_tokens" if reply.truncated else "end_turn",
-        "usage": {"input_tokens": 1, "output_tokens": 1},
+        "usage": {
+            "input_tokens": reply.input_tokens,
+            "output_tokens": reply.output_tokens,
+            "output_tokens_details": {"thinking_tokens": reply.reasoning_tokens},
+        },
     }

@@ -1,4 +1,6 @@
+import random
 from dataclasses import replace
+from functools import cache
 
 import pytest
 from api_server import Refusal, serve
@@ -6,6 +8,7 @@ from PIL import Image
 
 from vcog_train.chat import Reply, Sample, write_thought
 from vcog_train.config import Teacher
+from vcog_train.data_prep.evidence import Evidence
 from vcog_train.data_prep.teacher import check_settings, read_lesson, teach
 from vcog_train.errors import UserError
 from vcog_train.puzzles.images import Picture
@@ -65,11 +68,80 @@ def test_a_retry_has_another_order_and_no_feedback():
     assert len({request.system + request.text for request in server.requests}) == 1
 
 
-def test_asking_ends_at_the_first_right_reply():
-    choices = iter([2, 0])
-    with serve(lambda request: lesson(request, next(choices))) as server:
-        assert isinstance(teach([puzzle(0)], settings(server))["secret-0"], Reasoning)
-    assert len(server.requests) == 2
+@pytest.mark.parametrize(("options", "requests"), [(2, 6), (3, 4), (4, 3), (8, 2)])
+def test_a_teacher_that_is_always_right_is_kept_after_a_few_requests(options, requests):
+    with serve(lesson) as server:
+        assert isinstance(teach([puzzle(0, options)], settings(server))["secret-0"], Reasoning)
+    letters = [shades(request).index(0) for request in server.requests]
+    assert len(letters) == requests and len(set(letters)) == min(options, requests)
+    orders = len({tuple(shades(request)) for request in server.requests})
+    assert [request.body["temperature"] for request in server.requests] == [0] * orders + [1] * (requests - orders)
+
+
+@pytest.mark.parametrize(("choices", "kept"), [([2, 0, 0, 0, 0], True), ([0, 1, 2, 3, 1], False)])
+def test_a_miss_can_be_made_up_for_and_one_hit_is_not_enough(choices, kept):
+    script = iter(choices)
+    with serve(lambda request: lesson(request, next(script))) as server:
+        result = teach([puzzle(0)], settings(server))["secret-0"]
+    assert len(server.requests) == 5
+    assert result.closing == "So option [[0]]." if kept else "may have guessed" in result
+
+
+def test_a_teacher_that_always_says_a_is_never_kept():
+    with serve(lambda request: lesson(request, shades(request)[1])) as server:
+        results = teach([puzzle(number) for number in range(20)], settings(server))
+    assert all(isinstance(result, str) for result in results.values())
+
+
+def test_a_teacher_that_guesses_is_seldom_kept():
+    def guess(request):
+        return lesson(request, random.Random(str(shades(request))).randrange(4))
+
+    with serve(guess) as server:
+        results = teach([puzzle(number) for number in range(100)], settings(server))
+    assert sum(isinstance(result, Reasoning) for result in results.values()) <= 8
+
+
+def expected(accuracy, evidence, attempts):
+    """The exact share that is kept, and the requests for a puzzle, of a teacher whose replies are independent."""
+
+    @cache
+    def onward(evidence):
+        if evidence.rules_out_guessing or evidence.is_hopeless(attempts):
+            return float(evidence.rules_out_guessing), 0
+        (kept, asked), (kept_after_miss, asked_after_miss) = onward(evidence.after(True)), onward(evidence.after(False))
+        miss = 1 - accuracy
+        return accuracy * kept + miss * kept_after_miss, 1 + accuracy * asked + miss * asked_after_miss
+
+    return onward(evidence)
+
+
+@pytest.mark.parametrize("options", range(2, 9))
+@pytest.mark.parametrize("attempts", [1, 3, 20])
+def test_retries_do_not_add_up_a_guessers_luck(options, attempts):
+    assert expected(1 / options, Evidence(options), attempts)[0] < 0.05
+
+
+@pytest.mark.parametrize(("accuracy", "share", "requests"), [(0.25, 0.036, 5.5), (0.7, 0.891, 6.1), (0.9, 0.998, 3.7)])
+def test_the_share_that_is_kept_by_default_and_its_cost(accuracy, share, requests):
+    kept, asked = expected(accuracy, Evidence(4), Teacher().attempts)
+    assert (kept, asked) == (pytest.approx(share, abs=0.002), pytest.approx(requests, abs=0.1))
+
+
+def test_right_answers_without_usable_reasoning_are_not_asked_for_without_end():
+    with serve(lambda request: lesson(request).splitlines()[-1]) as server:
+        assert "no elements" in teach([puzzle(0)], settings(server))["secret-0"]
+    assert len(server.requests) == 3
+
+
+@pytest.mark.parametrize("count", [2, 30])
+def test_a_teacher_that_is_always_cut_off_stops_early_and_fits_the_default(count):
+    puzzles = [puzzle(number) for number in range(count)]
+    with serve(lambda request: lesson(request) if request.limit > 9000 else Reply("", truncated=True)) as server:
+        with pytest.raises(UserError, match=r"data\.teacher\.max_new_tokens=4096"):
+            teach(puzzles, settings(server, max_new_tokens=4096, concurrency=32))
+        assert len(server.requests) == min(count, 8)
+        assert all(isinstance(result, Reasoning) for result in teach(puzzles, settings(server)).values())
 
 
 def test_failed_requests_stop_the_run_and_only_they_are_sent_again():
@@ -79,7 +151,7 @@ def test_failed_requests_stop_the_run_and_only_they_are_sent_again():
             teach(puzzles, settings(server))
         server.respond = lesson
         assert all(isinstance(result, Reasoning) for result in teach(puzzles, settings(server)).values())
-    assert len(server.requests) == 5
+    assert len(server.requests) == 4 * 3 + 1
 
 
 def test_a_puzzle_that_the_server_rejects_is_listed_unless_all_are():
@@ -93,13 +165,13 @@ def test_the_cache_is_keyed_by_the_request_and_survives_damage(tmp_path):
     with serve(lesson) as server:
         first = teach([puzzle(0)], settings(server))["secret-0"]
         assert teach([replace(puzzle(0), id="moved")], settings(server, concurrency=2)) == {"moved": first}
-        assert len(server.requests) == 1
+        assert len(server.requests) == 3
         next((tmp_path / "teacher").iterdir()).write_text('{"te')
         assert teach([puzzle(0)], settings(server))["secret-0"] == first
         teach([puzzle(0)], settings(server, model="openai:other"))
         teach([puzzle(0)], settings(server, max_new_tokens=99))
         teach([replace(puzzle(1), id="secret-0")], settings(server))
-    assert len(server.requests) == 5
+    assert len(server.requests) == 3 + 1 + 3 * 3
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,21 @@
+import shutil
 import socket
 import subprocess
 import sys
 import time
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 from api_server import Refusal, serve
-from exams import Oracle, rows, scores, served
+from exams import Oracle, metrics, rows, scores, served
 from PIL import Image
 
-from vcog_train.chat import Reply
+from vcog_train.chat import Reply, Sample
+from vcog_train.config import load_recipe
+from vcog_train.eval.journal import Journal
+from vcog_train.eval.predictions import FinalReply
+from vcog_train.eval.responders import locate_model, open_responder
 
 
 @pytest.fixture(scope="module")
@@ -78,6 +84,82 @@ def test_a_stopped_evaluation_reuses_only_what_it_would_ask_again(change, asked,
         server.respond = lambda request: "<answer>B</answer>"
         vcog(*words, change)
     assert len(server.requests) == asked == sum(row["predicted"] == "B" for row in rows(tmp_path))
+
+
+def thinker(oracle, needs):
+    return lambda request: oracle.right(request) if request.limit >= needs else Reply("", True, reasoning="Hmm")
+
+
+def test_a_reasoning_model_has_room_by_default(provider, oracle, source, vcog, tmp_path):
+    with serve(thinker(oracle, 20_000)) as server:
+        vcog(*served(server, source, tmp_path, provider=provider))
+    assert scores(tmp_path)["correct"] == 7
+    assert {request.limit for request in server.requests} == {metrics(tmp_path)["settings"]["max_new_tokens"]}
+
+
+@pytest.mark.parametrize(("split", "paid"), [("test", 7), ("all", 8)])
+def test_replies_that_are_all_cut_off_stop_the_run_and_are_not_kept(split, paid, oracle, source, vcog, tmp_path):
+    with serve(thinker(oracle, 5000)) as server:
+        words = served(server, source, tmp_path, f"eval.split={split}", "api.concurrency=64")
+        assert "eval.max_new_tokens=1024" in vcog(*words, "eval.max_new_tokens=1024", fails=True)
+        assert [request.limit for request in server.requests] == [1024] * paid
+        server.respond = oracle.right
+        vcog(*words, "eval.max_new_tokens=1024")
+    assert scores(tmp_path)["accuracy"] == 1
+
+
+def test_a_retried_request_that_is_cut_off_does_not_cost_the_score(oracle, source, vcog, tmp_path):
+    faults = {"0": Refusal(500)}
+    with serve(lambda request: faults.get(oracle.puzzle(request).id[-1], oracle.right(request))) as server:
+        vcog(*served(server, source, tmp_path))
+        faults["0"] = Reply("", truncated=True)
+        vcog(*served(server, source, tmp_path))
+    assert (scores(tmp_path)["correct"], scores(tmp_path)["statuses"]["truncated"]) == (6, 1)
+
+
+def test_thoughts_and_usage_survive_rounds_and_the_journal(oracle, tmp_path):
+    reply = Reply("<answer>A</answer>", reasoning="Hmm", input_tokens=9, output_tokens=7, reasoning_tokens=5)
+    sample = Sample.shuffled(next(iter(oracle.puzzles.values())), 0)
+    with serve(lambda request: reply) as server:
+        recipe = load_recipe("vcog", {"model": "openai:test", "api.base_url": server.url("openai"), "eval.rounds": 2})
+        for _ in range(2):
+            answers = open_responder(recipe, None).answer([sample], Journal(tmp_path))
+            assert answers == [FinalReply(**asdict(reply), earlier=(reply,))]
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("opening", "given", "tokens"),
+    [
+        ("", {}, 1024),
+        ("<think>", {}, 8192),
+        ("<think></think>", {}, 1024),
+        ("<think>", {"eval.max_new_tokens": 1024}, 1024),
+    ],
+)
+def test_a_local_model_has_more_room_only_if_it_thinks(opening, given, tokens, tiny_model, tmp_path):
+    template = shutil.copytree(tiny_model(), tmp_path / "model") / "chat_template.jinja"
+    template.write_text(template.read_text() + "{% if add_generation_prompt %}" + opening + "{% endif %}")
+    recipe = load_recipe("vcog", {"model": str(template.parent), **given})
+    assert open_responder(recipe, locate_model(recipe)).identity["max_new_tokens"] == tokens
+
+
+@pytest.mark.parametrize("model", ["/home/alice/models/tuned", r"C:\Users\alice\tuned", "~alice/tuned"])
+def test_no_file_holds_a_served_models_path_or_a_token_in_the_address(model, provider, oracle, source, vcog, tmp_path):
+    def tell(request):
+        words = f"{request.body['model']} at {server.url(provider)} for tok3n-0123456789"
+        return Refusal(400, words) if oracle.puzzle(request).id.endswith("0") else Reply(words, reasoning=words)
+
+    out = tmp_path / "out"
+    with serve(tell) as server:
+        server.prefix = "/tok3n-0123456789"
+        command, _, *words = served(server, source, out, provider=provider)
+        vcog(command, f"model={provider}:{model}", *words)
+        assert "another endpoint" in vcog(command, f"model={provider}:/srv/tuned", *words, fails=True)
+    vcog("report", out, f"output={tmp_path / 'report.html'}")
+    assert metrics(out)["model"] == f"{provider}:tuned"
+    for path in filter(Path.is_file, tmp_path.rglob("*")):
+        assert b"alice" not in path.read_bytes() and b"tok3n" not in path.read_bytes(), path
 
 
 def test_the_real_transformers_server(real_data, vcog, tmp_path):

@@ -171,7 +171,7 @@ def test_the_url_may_come_from_the_environment_and_its_password_stays_out(provid
         )
         model = ApiModel(f"{provider}:test", Api())
         assert list(model.replies([HELLO], 5)) == [(0, Reply("fine"))]
-    assert model.identity == {"model": f"{provider}:test", "base_url": server.url(provider)}
+    assert model.identity == model_at(server, provider).identity and model.identity["base_url"] == server.url(provider)
     assert "sesame" not in json.dumps(model.identity) + caplog.text
 
 

@@ -25,7 +25,7 @@ from vcog_train.data_prep.selection import Selection
 from vcog_train.data_prep.splits import SPLITS, TRAINED
 from vcog_train.errors import UserError
 from vcog_train.files import cache_folder, digest_of, read_text, staged
-from vcog_train.model.api import ApiModel
+from vcog_train.model.public import served_name
 from vcog_train.parallel import parallel_map
 from vcog_train.puzzles.images import Picture, pixel_digest, png_bytes
 from vcog_train.puzzles.puzzle import Puzzle, Reasoning
@@ -77,7 +77,7 @@ def prepare(selection: Selection, folder: Path, seed: int) -> Prepared:
         "limit": selection.limit,
         "seed": seed,
         "generator": data.generator.model_dump(mode="json") if data.source == "generated" else None,
-        "teacher": data.teacher.model if data.reasoning == "teacher" else None,
+        "teacher": served_name(str(data.teacher.model)) if data.reasoning == "teacher" else None,
     }
     prepared = write_manifest(
         folder,
@@ -110,7 +110,7 @@ def prepare_cached(selection: Selection) -> Prepared:
     data = selection.data.model_copy(update={"think": True})
     settings = data.model_dump(exclude={"source", "annotations"})
     if data.reasoning == "teacher" and not selection.origin:  # the same name at another server is another teacher
-        settings["teacher"] |= ApiModel(str(data.teacher.model), data.teacher).identity
+        settings["teacher"] |= teacher.identity(data.teacher)
     folder = cache_folder("prepared") / digest_of(
         [selection.fingerprint, selection.public_name, settings, code_digest()]
     )

@@ -46,6 +46,10 @@ class Journal:
                 bar.update()
         return values
 
+    def known(self, keys: Sequence[str]) -> list[Any]:
+        """The values that are there already."""
+        return [self._known[key] for key in keys if key in self._known]
+
     def discard(self) -> None:
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from vcog_train.chat import Chat, Reply, Sample, read_description
+from vcog_train.chat import Chat, Reply, Sample, read_description, text_message
 from vcog_train.config import NANO, Eval, Recipe
 from vcog_train.errors import UserError
 from vcog_train.eval.controls import CONTROLS
@@ -15,8 +15,13 @@ from vcog_train.eval.predictions import FinalReply
 from vcog_train.eval.protocols import Protocol, choose_prompt
 from vcog_train.files import digest_of
 from vcog_train.model.api import ApiModel, is_api_model
+from vcog_train.model.budget import Budget
+from vcog_train.model.public import served_name
 from vcog_train.model.runs import ADAPTER, WHOLE, Located, locate
 from vcog_train.parallel import parallel_map
+
+_SETTING = "eval.max_new_tokens"
+THINKING_TOKENS = 8192  # for a local model that thinks at length of its own accord
 
 
 @dataclass(frozen=True)
@@ -39,14 +44,19 @@ class ChatResponder:
 
     model: Any  # an ApiModel or a LocalModel
     protocol: Protocol
-    max_new_tokens: int
+    budget: Budget
     scores_letters: bool
     matcher: Any = None  # a Matcher, where the model sees no options
 
     @property
     def identity(self) -> dict[str, Any]:
-        words = {"prompt": asdict(self.protocol.prompt), "max_new_tokens": self.max_new_tokens}
+        words = {"prompt": asdict(self.protocol.prompt), "max_new_tokens": self.budget.tokens}
         return {**self.model.identity, **words, "matcher": self.matcher and self.matcher.identity}
+
+    @property
+    def lowered_budget(self) -> int | None:
+        """What a server allowed in place of the default. It is known only after asking, so `identity` lacks it."""
+        return self.model.lowered_budget if isinstance(self.model, ApiModel) else None
 
     def with_examples(self, examples: tuple[Sample, ...]) -> "ChatResponder":
         return replace(self, protocol=replace(self.protocol, examples=examples))
@@ -70,12 +80,17 @@ class ChatResponder:
 
     def ask(self, chats: Sequence[Chat], journal: Journal) -> list[Reply]:
         """Equal chats are asked once, so that a resumed evaluation and an unbroken one give them the same reply."""
-        keys = [self._key(chat, self.max_new_tokens) for chat in chats]
+        keys = [self._key(chat, self.budget.tokens) for chat in chats]
         distinct = dict(zip(keys, chats, strict=True))
         asked = list(distinct.values())
 
         def work(todo: list[int]) -> Any:
-            replies = self.model.replies([asked[index] for index in todo], self.max_new_tokens)
+            waiting = [asked[index] for index in todo]
+            if isinstance(self.model, ApiModel):
+                fits = any(not reply["truncated"] for reply in journal.known(keys))
+                replies = self.model.replies_within(waiting, self.budget, fits)
+            else:
+                replies = self.model.replies(waiting, self.budget.tokens)
             return ((place, asdict(reply)) for place, reply in replies)
 
         values = journal.complete(list(distinct), work, "Answering", lambda reply: not reply["error"])
@@ -127,7 +142,8 @@ def _check_protocol(recipe: Recipe) -> None:
                 raise UserError(f"eval.{name} is for language models, and {recipe.model} is not one")
         return
     if settings.likelihood is True and is_api_model(recipe.model):
-        raise UserError(f"eval.likelihood=true needs a local model's logits, which {recipe.model} does not give")
+        name = public_name(recipe.model)
+        raise UserError(f"eval.likelihood=true needs a local model's logits, which {name} does not give")
     if settings.inputs == "matrix_only" and (settings.rounds > 1 or settings.likelihood is True):
         name = "rounds" if settings.rounds > 1 else "likelihood"
         raise UserError(f"eval.{name} needs a model that sees the options, and eval.inputs=matrix_only shows none")
@@ -143,10 +159,12 @@ def open_responder(recipe: Recipe, located: Located | None) -> Responder:
     model: Any
     if located is None:
         model, scores_letters = ApiModel(recipe.model, recipe.api), False
+        budget = model.budget(settings, _SETTING)
     else:
         from vcog_train.eval.local import LocalModel
 
         model = LocalModel(located, recipe.image_size or located.image_size, settings)
+        budget = _local_budget(model, located, settings)
         is_plain_base = located.record is None and settings.inputs != "matrix_only" and settings.rounds == 1
         scores_letters = is_plain_base if settings.likelihood == "auto" else settings.likelihood
     matcher = None
@@ -155,11 +173,26 @@ def open_responder(recipe: Recipe, located: Located | None) -> Responder:
 
         matcher = Matcher(settings.matcher, model.ranks.device if located else None)
     protocol = Protocol(choose_prompt(settings, located.prompt if located else None), settings.inputs, settings.rounds)
-    return ChatResponder(model, protocol, settings.max_new_tokens, scores_letters, matcher)
+    return ChatResponder(model, protocol, budget, scores_letters, matcher)
+
+
+def _local_budget(model: Any, located: Located, settings: Eval) -> Budget:
+    is_default = "max_new_tokens" not in settings.model_fields_set
+    # A model that was tuned here has learned short replies, whatever its base did.
+    is_raised = is_default and located.record is None and is_thinking_model(model.base.name, model.base.processor)
+    return Budget(THINKING_TOKENS if is_raised else settings.max_new_tokens, _SETTING, is_default)
+
+
+def is_thinking_model(name: str, processor: Any) -> bool:
+    """Its chat template opens a thought, or it is named for one that it opens itself, as GLM-4.1V-9B-Thinking is."""
+    prompt = processor.apply_chat_template([text_message("user", "?")], tokenize=False, add_generation_prompt=True)
+    return prompt.rfind("<think>") > prompt.rfind("</think>") or "thinking" in public_name(name).lower().split("-")
 
 
 def public_name(model: str) -> str:
-    """Results get published, so a local model goes by its folder's name."""
+    """Results get published, so a local model goes by its folder's name, also where a server holds it."""
+    if is_api_model(model):
+        return served_name(model)
     path = Path(model).expanduser()
     if model in CONTROLS or not path.is_dir():
         return model

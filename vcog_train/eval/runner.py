@@ -116,6 +116,8 @@ def evaluate(responder: Responder, exam: Exam, about: dict[str, Any], output: Pa
     metrics["benchmarks"] = measure(predictions)
     if isinstance(responder, ChatResponder) and hasattr(responder.model, "parameters"):
         metrics |= {"parameters": responder.model.parameters, "batch_size": responder.model.largest_batch}
+    if isinstance(responder, ChatResponder) and responder.lowered_budget:
+        metrics["lowered_max_new_tokens"] = responder.lowered_budget
     if about["model"] == "solver":
         metrics["note"] = SOLVER_NOTE
     if failed:

@@ -16,6 +16,7 @@ class Provider:
     key_variables: dict[str, str]  # environment variable: the client's argument
     send: Callable[[Any, Chat, dict[str, Any]], Any]
     read: Callable[[Any], Reply]
+    max_new_tokens: int  # by default. Any model may think, whatever its name, and unused tokens cost nothing
 
 
 def _turns(chat: Chat, image_part: Callable[[str], dict[str, Any]]) -> Iterator[Message]:
@@ -43,10 +44,36 @@ def _read_openai(response: Any) -> Reply:
     choice = response.choices[0]
     if choice.finish_reason in ("error", "abort"):
         return Reply("", error=f"the server ended the reply with '{choice.finish_reason}'")
-    content = choice.message.content or choice.message.refusal or ""
+    message = choice.message
+    content = message.content or message.refusal or ""
+    thought = _words(getattr(message, "reasoning_content", None)) or _words(getattr(message, "reasoning", None))
     if not isinstance(content, str):  # some servers give reasoning and text as a list of parts
+        thought = thought or _words([part for part in content if part["type"] in ("thinking", "reasoning")])
         content = "".join(part["text"] for part in content if part["type"] == "text")
-    return Reply(content, truncated=choice.finish_reason == "length")
+    details = getattr(response.usage, "completion_tokens_details", None)
+    return Reply(
+        content,
+        truncated=choice.finish_reason == "length",
+        reasoning=thought or None,
+        input_tokens=_count(response.usage, "prompt_tokens"),
+        output_tokens=_count(response.usage, "completion_tokens"),
+        reasoning_tokens=_count(details or response.usage, "reasoning_tokens"),
+    )
+
+
+def _words(thought: Any) -> str:
+    """Servers give a thought as a text, a part, or a list of parts."""
+    if isinstance(thought, list):
+        return "\n".join(filter(None, map(_words, thought)))
+    if isinstance(thought, dict):
+        return _words([thought.get(field) for field in ("thinking", "reasoning", "text", "content")])
+    return thought if isinstance(thought, str) else ""
+
+
+def _count(usage: Any, field: str) -> int | None:
+    """A reply is worth having even if its server counts nothing."""
+    count = getattr(usage, field, None)
+    return count if isinstance(count, int) else None
 
 
 def _send_anthropic(client: Any, chat: Chat, parameters: dict[str, Any]) -> Any:
@@ -64,7 +91,17 @@ def _read_anthropic(response: Any) -> Reply:
     text = "".join(block.text for block in response.content or () if block.type == "text")
     if response.stop_reason is None and not text:
         return Reply("", error="the server's response holds no message")
-    return Reply(text, truncated=response.stop_reason in ("max_tokens", "model_context_window_exceeded"))
+    usage = response.usage
+    read = _count(usage, "input_tokens")  # without those that went to or came from the server's cache
+    cached = sum(_count(usage, f"cache_{kind}_input_tokens") or 0 for kind in ("creation", "read"))
+    return Reply(
+        text,
+        truncated=response.stop_reason in ("max_tokens", "model_context_window_exceeded"),
+        reasoning=_words([block.thinking for block in response.content or () if block.type == "thinking"]) or None,
+        input_tokens=None if read is None else read + cached,
+        output_tokens=_count(usage, "output_tokens"),
+        reasoning_tokens=_count(getattr(usage, "output_tokens_details", None), "thinking_tokens"),
+    )
 
 
 # By the name of the SDK's module, which is also the prefix of a model's name.
@@ -76,6 +113,7 @@ PROVIDERS = {
         {"OPENAI_API_KEY": "api_key"},
         _send_openai,
         _read_openai,
+        32_768,
     ),
     "anthropic": Provider(
         "Anthropic",
@@ -84,5 +122,10 @@ PROVIDERS = {
         {"ANTHROPIC_API_KEY": "api_key", "ANTHROPIC_AUTH_TOKEN": "auth_token"},
         _send_anthropic,
         _read_anthropic,
+        21_000,  # above 21,333, the SDK expects a reply that is not streamed to outlast its connection
     ),
 }
+
+
+def is_api_model(name: str) -> bool:
+    return name.startswith(tuple(f"{provider}:" for provider in PROVIDERS))

@@ -19,6 +19,8 @@ from vcog_train.config import Recipe
 from vcog_train.errors import UserError, first_line
 from vcog_train.files import digest_of, write_text
 from vcog_train.model.allocator import release_freed_memory
+from vcog_train.model.provenance import without_paths
+from vcog_train.model.public import stored_recipe
 from vcog_train.model.ranks import under_accelerate
 from vcog_train.train.folder import RunFolder
 from vcog_train.train.stream import Stream
@@ -29,7 +31,6 @@ _SHOWN = {
     "sft": ("loss", "validation_loss"),
     "grpo": ("answer_reward", "format_reward", "claims_reward", "reply_tokens", "no_signal", "validation_accuracy"),
 }
-_PRIVATE = {"output": True, "base": True, "api": True, "data": {"teacher": {"base_url"}}}
 
 
 def require_wandb() -> None:
@@ -99,7 +100,7 @@ class Monitor(TrainerCallback):
                 id=digest_of([self.folder.path.name, self.started])[:16],
                 resume="allow",
                 dir=self.folder.path,
-                config=self.recipe.model_dump(mode="json", exclude=_PRIVATE),  # type: ignore[arg-type]
+                config=without_paths(stored_recipe(self.recipe)) | {"output": None, "base": None},
                 # It would also send the command line and the console, where a server's address can carry credentials.
                 settings=wandb.Settings(x_disable_meta=True, console="off", disable_git=True),
             )

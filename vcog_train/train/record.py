@@ -10,6 +10,7 @@ import torch
 from vcog_train.chat import Prompt
 from vcog_train.config import NANO, Recipe
 from vcog_train.model.loading import Base
+from vcog_train.model.public import stored_recipe
 from vcog_train.model.ranks import Ranks
 from vcog_train.model.runs import RUN_FORMAT
 from vcog_train.puzzles.names import RAVEN_NOTE
@@ -26,8 +27,7 @@ def new_record(
     return {
         "format": RUN_FORMAT,
         "started": datetime.now(UTC).isoformat(),
-        # A server's address can carry credentials.
-        "recipe": recipe.model_dump(mode="json", exclude={"api": True, "data": {"teacher": {"base_url"}}}),
+        "recipe": stored_recipe(recipe),
         "base": {
             "name": NANO if recipe.model == NANO else base.name,
             "revision": base.revision,

@@ -14,6 +14,7 @@ from vcog_train.data_prep.sources.pictures import is_picture_name
 from vcog_train.data_prep.sources.places import Found, is_hidden, name_pattern, natural_order
 from vcog_train.data_prep.sources.raven import is_raven_file, read_raven_file
 from vcog_train.errors import UserError
+from vcog_train.files import is_litter, require_whole
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +34,11 @@ def _walk(folder: Path, place: Path, archives: tuple[Path, ...], visited: set[Pa
     if real in visited:  # a link that leads back, or a second copy of a zip
         return
     visited.add(real)
+    require_whole(folder)
     with os.scandir(folder) as entries:
-        is_folder = {entry.name: entry.is_dir() for entry in entries if not is_hidden(entry.name)}
+        is_folder = {
+            entry.name: entry.is_dir() for entry in entries if not (is_hidden(entry.name) or is_litter(entry.name))
+        }
     names = sorted(is_folder, key=natural_order)
     folders, files = [name for name in names if is_folder[name]], [name for name in names if not is_folder[name]]
     archive = archives[0] if archives else None
