@@ -22,9 +22,9 @@ from command_line import read_settings
 
 from vcog_train.config import Generator, Section
 from vcog_train.data_prep.generated import write_generated
-from vcog_train.eval.controls import most_typical
+from vcog_train.evaluation.responders.controls import most_typical
 from vcog_train.puzzles.puzzle import Puzzle
-from vcog_train.symbolic.generate import generate
+from vcog_train.symbolic.generator.generate import generate
 from vcog_train.symbolic.solve import solve
 from vcog_train.symbolic.templates import LEVELS
 

@@ -19,8 +19,8 @@ from command_line import read_settings
 from vcog_train.files import write_json
 from vcog_train.model.families import lora_modules
 from vcog_train.model.loading import Base
-from vcog_train.model.runs import Located, locate
-from vcog_train.train.stream import Stream
+from vcog_train.runs.resolving import ResolvedModel, resolve_model
+from vcog_train.training.stream import Stream
 
 GROUP_SIZE, RANK, LEARNING_RATE = 8, 32, 2e-5
 # image size, puzzles per update, updates, tokens in a fixed reply, and TRL's batch sizes to try
@@ -33,7 +33,7 @@ class Settings(Common):
     threads: int | None = None  # with 1, the race is judged by processor time, which other jobs hardly disturb
 
 
-def job_for(case: Case, settings: Settings, start: Located) -> dict[str, Any]:
+def job_for(case: Case, settings: Settings, start: ResolvedModel) -> dict[str, Any]:
     image_size, batch_size, updates, new_tokens, _ = SIZES[case.name]
     if start.record:
         image_size, new_tokens = start.image_size, start.record["recipe"]["eval"]["max_new_tokens"]
@@ -83,9 +83,9 @@ def race(case: Case, job: dict[str, Any], micro: int) -> dict[str, Any]:
 
 
 def races(case: Case, settings: Settings) -> dict[str, Any]:
-    jobs = {"fixed": job_for(case, settings, Located(str(case.model)))}
+    jobs = {"fixed": job_for(case, settings, ResolvedModel(str(case.model)))}
     if settings.run:
-        jobs["tuned"] = job_for(case, settings, locate(settings.run))
+        jobs["tuned"] = job_for(case, settings, resolve_model(settings.run))
     sizes = SIZES[case.name][-1]
     puzzles = -(-max(sizes) // GROUP_SIZE)
     warming = 1 + torch.cuda.is_available()  # only the last update counts

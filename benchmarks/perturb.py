@@ -8,7 +8,7 @@ from random import Random
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from vcog_train.symbolic.palettes import PALETTES
+from vcog_train.symbolic.drawing.palettes import PALETTES
 
 Images = list[Image.Image]  # the matrix, then the options
 

@@ -26,7 +26,7 @@ from perturb import ALTERATIONS, RECOLOURING, Images
 from vcog_train.config import Generator, Section
 from vcog_train.data_prep.sources import read_source
 from vcog_train.puzzles.puzzle import Puzzle
-from vcog_train.symbolic.generate import generate
+from vcog_train.symbolic.generator.generate import generate
 from vcog_train.symbolic.scenes import Symbols
 from vcog_train.symbolic.solve import Solution, solve
 

@@ -18,7 +18,7 @@ from vcog_train.files import write_json
 from vcog_train.model.families import lora_modules
 from vcog_train.model.loading import Base
 from vcog_train.model.tokens import Tokenizer
-from vcog_train.train.stream import Stream, tokenise
+from vcog_train.training.stream import Stream, tokenise
 
 EPOCHS, RANK, LEARNING_RATE = 3, 32, 3e-4
 # puzzles, puzzles per update, rounds, and the peers' batch sizes to try

@@ -5,7 +5,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont
 
 from vcog_train.config import Generator, Kind
-from vcog_train.symbolic.generate import generate
+from vcog_train.symbolic.generator.generate import generate
 from vcog_train.symbolic.scenes import SLOTS
 
 # One for each layout.

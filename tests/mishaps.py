@@ -8,8 +8,8 @@ from functools import partial
 
 import torch
 
-from vcog_train.model.features import FeatureCache
-from vcog_train.train.monitor import Monitor
+from vcog_train.model.feature_cache import FeatureCache
+from vcog_train.training.monitor import Monitor
 
 
 def at_step(step, action, only_rank=None):

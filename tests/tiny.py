@@ -11,7 +11,7 @@ from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, train
 
 from vcog_train.chat import DIRECT, THINK, Sample, write_reply
 from vcog_train.config import Generator
-from vcog_train.symbolic.generate import generate
+from vcog_train.symbolic.generator.generate import generate
 
 FAMILIES = ("qwen2_vl", "qwen2_5_vl", "qwen3_vl", "idefics3", "smolvlm")
 

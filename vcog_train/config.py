@@ -195,12 +195,12 @@ class Recipe(Section):
     api: Api = Api()
 
     @property
-    def trains_whole(self) -> bool:
+    def full_finetuning(self) -> bool:
         return self.train.whole or self.model == NANO
 
     @property
     def tunes_vision(self) -> bool:
-        return self.trains_whole or self.lora.tunes_vision
+        return self.full_finetuning or self.lora.tunes_vision
 
     @property
     def caches_features(self) -> bool:

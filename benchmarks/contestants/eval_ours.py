@@ -10,14 +10,14 @@ from timing import now, read_job, report
 
 from vcog_train.chat import Chat
 from vcog_train.config import Eval
-from vcog_train.eval.local import LocalModel
-from vcog_train.model.decoding import Decoder
-from vcog_train.model.runs import Located
+from vcog_train.evaluation.responders.local import LocalModel
+from vcog_train.model.decoding.greedy import Decoder
+from vcog_train.runs.resolving import ResolvedModel
 from vcog_train.puzzles.images import Picture
 
 if __name__ == "__main__":
     job = read_job()
-    model = LocalModel(Located(job["model"]), None, Eval(precision="bf16"))
+    model = LocalModel(ResolvedModel(job["model"]), None, Eval(precision="bf16"))
     model._model  # noqa: B018  # loading is not timed, for the peer either
     passes = []
     with patch.object(Decoder, "_has_answered", return_value=False), patch.object(Decoder, "stops", set()):

@@ -12,11 +12,11 @@ from grpo_clock import Clock
 from timing import read_job, report
 
 from vcog_train.cli.main import main
-from vcog_train.model.decoding import Decoder
+from vcog_train.model.decoding.greedy import Decoder
 from vcog_train.model.loading import Base
-from vcog_train.train.monitor import Monitor
-from vcog_train.train.rewards import Rewards
-from vcog_train.train.rollouts import Rollouts
+from vcog_train.training.monitor import Monitor
+from vcog_train.training.grpo.rewards import Rewards
+from vcog_train.training.grpo.rollouts import Rollouts
 
 if __name__ == "__main__":
     job, clock = read_job(), Clock()
@@ -26,7 +26,7 @@ if __name__ == "__main__":
     Monitor.on_step_end = lambda *args, **kwargs: end_step(*args, **kwargs) or clock.mark()
     if not job["adapter"]:
         patch.object(Decoder, "stops", set()).start()
-        patch("vcog_train.train.policy.rewards", lambda *_: Rewards(random.random(), 1, None)).start()
+        patch("vcog_train.training.grpo.policy.rewards", lambda *_: Rewards(random.random(), 1, None)).start()
     if code := main(["train", "recipe=vcog_grpo", f"output={job['scratch']}", *job["settings"]]):
         raise SystemExit(code)
     log = [json.loads(line) for line in Path(job["scratch"], "log.jsonl").read_text().splitlines()]

@@ -17,7 +17,7 @@ from trl import GRPOConfig, GRPOTrainer
 from vcog_train.chat import Reply, Sample
 from vcog_train.config import Grpo
 from vcog_train.data_prep.prepared import Prepared
-from vcog_train.train.rewards import rewards
+from vcog_train.training.grpo.rewards import rewards
 
 _LOGGED = {"reward": "reward", "reply_tokens": "completions/mean_length", "no_signal": "frac_reward_zero_std"}
 

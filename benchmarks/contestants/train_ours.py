@@ -12,7 +12,7 @@ import torch
 from timing import now, read_job, report
 
 from vcog_train.cli.main import main
-from vcog_train.model.features import FeatureCache
+from vcog_train.model.feature_cache import FeatureCache
 
 if __name__ == "__main__":
     job, fill, spent = read_job(), FeatureCache.fill, []

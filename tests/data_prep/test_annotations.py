@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from vcog_train.chat import Sample, write_thought
-from vcog_train.data_prep.annotations import from_descriptions, from_file
+from vcog_train.data_prep.reasoning.annotations import from_descriptions, from_file
 from vcog_train.data_prep.sources import read_source
 from vcog_train.errors import UserError
 from vcog_train.puzzles.images import Picture

@@ -11,7 +11,7 @@ from vcog_train.config import Data, Generator
 from vcog_train.data_prep.recognition import rules_of
 from vcog_train.data_prep.selection import select
 from vcog_train.data_prep.splits import deal_mars
-from vcog_train.symbolic.generate import generate, may_draw
+from vcog_train.symbolic.generator.generate import generate, may_draw
 
 
 def dealt(source, **settings):

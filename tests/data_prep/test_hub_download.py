@@ -15,7 +15,7 @@ from huggingface_hub import constants, snapshot_download
 from PIL import Image
 
 from vcog_train.config import Data
-from vcog_train.data_prep import hub_client
+from vcog_train.data_prep.hub import client
 from vcog_train.data_prep.selection import select
 from vcog_train.data_prep.splits import SPLITS, TESTED
 from vcog_train.errors import UserError
@@ -67,7 +67,7 @@ def bench(tmp_path_factory):
 
 @pytest.fixture
 def hub(monkeypatch, tmp_path, bench):
-    monkeypatch.setattr(hub_client, "RETRY_SECONDS", (0, 0))
+    monkeypatch.setattr(client, "RETRY_SECONDS", (0, 0))
     with serve(monkeypatch, tmp_path) as server:
         server.page_size = 100
         server.repo = server.add("datasets/me/bench", bench)
@@ -216,7 +216,7 @@ def test_the_rate_limit_is_waited_for(hub, bench, capsys, header):
     assert "s for the Hugging Face Hub's rate limit" in capsys.readouterr().err
     assert blobs_sent(hub) == blobs_read(bench, ["raven"], limit=2)
     if header:
-        assert 0 < hub.rate_limit.refused <= hub_client.WORKERS
+        assert 0 < hub.rate_limit.refused <= client.WORKERS
 
 
 def test_the_limit_is_heeded_on_a_redirect_before_any_refusal(hub, bench):
@@ -285,7 +285,7 @@ def test_a_killed_download_is_continued(hub, bench, tmp_path):
         job.kill()
     killed.set()
     assert reached and facts(select(Data(source=SOURCE))) == local(bench)
-    assert len(hub.downloads) <= len(blobs_read(bench, SPLITS)) + hub_client.WORKERS  # those under way come again
+    assert len(hub.downloads) <= len(blobs_read(bench, SPLITS)) + client.WORKERS  # those under way come again
 
 
 @pytest.mark.parametrize("name", ["../../../../../out.png", "{tmp}/out.png", "a/../../out.png", "..\\..\\out.png"])

@@ -5,7 +5,7 @@ import pytest
 from hub_server import serve
 
 from vcog_train.errors import UserError
-from vcog_train.model.hub import SMALL_FILES, WEIGHT_FILES, model_folder
+from vcog_train.runs.model_files import SMALL_FILES, WEIGHT_FILES, model_folder
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from vcog_train.data_prep import overlap
 from vcog_train.data_prep.prepared import write_manifest, write_split
 from vcog_train.data_prep.sources import read_source
 from vcog_train.puzzles.images import Picture
-from vcog_train.symbolic.generate import generate
+from vcog_train.symbolic.generator.generate import generate
 
 
 @pytest.fixture(scope="module")

@@ -9,13 +9,14 @@ import pytest
 from PIL import Image
 
 from vcog_train.config import Data, Generator
-from vcog_train.data_prep import fetch, splits
+from vcog_train.data_prep import fetch
+from vcog_train.data_prep import splits
 from vcog_train.data_prep.prepared import Prepared
 from vcog_train.data_prep.selection import select
 from vcog_train.data_prep.sources import read_source
 from vcog_train.puzzles.images import pixel_digest
 from vcog_train.puzzles.names import mars_templates
-from vcog_train.symbolic.generate import generate
+from vcog_train.symbolic.generator.generate import generate
 
 
 def write_form(folder, items=range(1, 7), prefix="tf1_", seed=0):

@@ -8,8 +8,8 @@ from PIL import Image
 
 from vcog_train.chat import Reply, Sample, write_thought
 from vcog_train.config import Teacher
-from vcog_train.data_prep.evidence import Evidence
-from vcog_train.data_prep.teacher import check_settings, read_lesson, teach
+from vcog_train.data_prep.reasoning.evidence import Evidence
+from vcog_train.data_prep.reasoning.teacher import check_settings, read_lesson, teach
 from vcog_train.errors import UserError
 from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import LETTERS, Puzzle, Reasoning

@@ -10,7 +10,7 @@ from hub_server import serve
 from vcog_train.errors import UserError
 from vcog_train.model.loading import Base
 from vcog_train.model.provenance import own_record, require_same_base
-from vcog_train.model.runs import OWN_RECORD, locate
+from vcog_train.runs.resolving import OWN_RECORD, resolve_model
 
 DIRECT = ("train.max_steps=2", "train.save_every=1", "image_size=56", "data.reasoning=none")
 OTHER = ("train.max_steps=2", "train.save_every=1", "image_size=64", "eval.max_new_tokens=8")
@@ -128,7 +128,7 @@ def test_a_copy_from_the_first_release_asks_for_its_record(name, stored, score, 
     expected = score("finished", "base=whole")
     said = score("best", "base=whole", fails=True)
     assert "copy that run's run.json" in said and "image_size=" in said
-    size = locate("finished", "whole").image_size
+    size = resolve_model("finished", "whole").image_size
     by_hand = [f"image_size={size or 224}", "eval.prompt=cot"]
     assert score("best", "base=whole", *by_hand) == score("finished", "base=whole", *by_hand)
     shutil.copy("whole/run.json", "best")

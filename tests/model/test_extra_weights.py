@@ -16,11 +16,11 @@ from vcog_train.chat import THINK, Sample, chat_for
 from vcog_train.config import Eval, Generator
 from vcog_train.data_prep.selection import GeneratedPuzzles
 from vcog_train.errors import UserError
-from vcog_train.eval.local import LocalModel
+from vcog_train.evaluation.responders.local import LocalModel
 from vcog_train.model.adapters import adapter_digest
 from vcog_train.model.loading import Base
-from vcog_train.model.runs import locate
-from vcog_train.model.stock import StockDecoder
+from vcog_train.runs.resolving import resolve_model
+from vcog_train.model.decoding.generate import GenerateDecoder
 
 VIT = "vit.safetensors"
 
@@ -53,7 +53,7 @@ def foreign(tiny_model, tmp_path):
 
 
 def opened(adapter):
-    return LocalModel(locate(str(adapter)), None, Eval(precision="fp32"))
+    return LocalModel(resolve_model(str(adapter)), None, Eval(precision="fp32"))
 
 
 def replies(model, chats):
@@ -68,7 +68,7 @@ def test_replies_are_those_of_stock_peft_with_the_weights_loaded_by_hand(family,
     before = replies(opened(plain), chats)  # also fills the shared cache of features
     stock = PeftModel.from_pretrained(AutoModelForImageTextToText.from_pretrained(tiny_model(family)), adapter)
     assert not stock.load_state_dict(load_file(adapter / VIT), strict=False).unexpected_keys
-    decoder = StockDecoder(stock.eval(), Base.open(str(tiny_model(family)), None).processor)
+    decoder = GenerateDecoder(stock.eval(), Base.open(str(tiny_model(family)), None).processor)
     expected = [reply.text for chat in chats for _, reply in decoder.generate([chat], 6)]
     model = opened(adapter)
     assert replies(model, chats) == expected != before

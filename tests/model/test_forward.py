@@ -13,20 +13,20 @@ from transformers import AutoModelForImageTextToText
 from vcog_train.chat import DIRECT, THINK, Sample, chat_for, text_message, write_answer, write_reply
 from vcog_train.config import Generator, Lora
 from vcog_train.errors import UserError
-from vcog_train.model import products
+from vcog_train.model.kernels import matmul_attention
 from vcog_train.model.adapters import add_lora, save_adapter
-from vcog_train.model.decoding import Decoder
-from vcog_train.model.features import FeatureCache
-from vcog_train.model.inference import for_inference
+from vcog_train.model.decoding.greedy import Decoder
+from vcog_train.model.feature_cache import FeatureCache
+from vcog_train.model.kernels.inference import for_inference
 from vcog_train.model.loading import Base
 from vcog_train.model.packs import pack
-from vcog_train.model.ranks import Ranks
+from vcog_train.distributed import Ranks
 from vcog_train.model.tokens import Tokenizer
 from vcog_train.puzzles.images import Picture
-from vcog_train.symbolic.generate import generate
-from vcog_train.train.batches import Batch, summed_loss, target_logits
-from vcog_train.train.fused import fuse_lora, token_losses
-from vcog_train.train.stream import tokenise
+from vcog_train.symbolic.generator.generate import generate
+from vcog_train.training.batches import Batch, summed_loss, target_logits
+from vcog_train.model.kernels.fused import fuse_lora, token_losses
+from vcog_train.training.stream import tokenise
 
 CPU = torch.device("cpu")
 close = lambda a, b: torch.testing.assert_close(a, b, atol=5e-5, rtol=1e-4)  # noqa: E731
@@ -273,7 +273,7 @@ def test_logits_that_are_not_finite_are_an_error(tiny_model):
 def test_attention_as_products_equals_the_fused_one(causal, length):
     torch.manual_seed(0)
     inputs = [torch.randn(2, heads, length, 8, requires_grad=True) for heads in (6, 2, 2)]
-    found = products.attend(*inputs, 0.3, [length] * 2 if causal else None)
+    found = matmul_attention.attend(*inputs, 0.3, [length] * 2 if causal else None)
     expected = torch.nn.functional.scaled_dot_product_attention(*inputs, is_causal=causal, scale=0.3, enable_gqa=True)
     close(found, expected.transpose(1, 2))
     slope = torch.randn_like(found)
@@ -285,7 +285,7 @@ def test_attention_as_products_may_stop_at_each_rows_end(lengths):
     torch.manual_seed(0)
     inputs = [torch.randn(4, heads, 300, 8, requires_grad=True) for heads in (6, 2, 2)]
     used = torch.arange(300) < torch.tensor(lengths)[:, None]
-    found, expected = (products.attend(*inputs, 0.3, ends)[used] for ends in (lengths, [300] * 4))
+    found, expected = (matmul_attention.attend(*inputs, 0.3, ends)[used] for ends in (lengths, [300] * 4))
     close(found, expected)
     slope = torch.randn_like(found)
     close(torch.autograd.grad(found, inputs, slope), torch.autograd.grad(expected, inputs, slope))

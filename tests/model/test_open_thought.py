@@ -8,10 +8,10 @@ from vcog_train.answers import find_answer
 from vcog_train.chat import DIRECT, THINK, Sample, chat_for, read_answer, write_answer, write_reply
 from vcog_train.config import Eval, Generator
 from vcog_train.errors import UserError
-from vcog_train.eval.local import LocalModel
-from vcog_train.model import decoding
-from vcog_train.model.runs import locate
-from vcog_train.symbolic.generate import generate
+from vcog_train.evaluation.responders.local import LocalModel
+from vcog_train.model.decoding import greedy
+from vcog_train.runs.resolving import resolve_model
+from vcog_train.symbolic.generator.generate import generate
 
 SAMPLE = Sample.shuffled(generate(Generator(cell_size=40), "train", 0), 0)
 CHAT = chat_for(SAMPLE, DIRECT)
@@ -25,7 +25,7 @@ def folders(tiny_model, tmp_path_factory):
 
 @pytest.fixture(params=["packed", "stock"])
 def model(request, folders):
-    return LocalModel(locate(str(folders[request.param])), None, Eval(precision="fp32"))
+    return LocalModel(resolve_model(str(folders[request.param])), None, Eval(precision="fp32"))
 
 
 def reply_to(model, script, monkeypatch, budget=90):
@@ -38,7 +38,7 @@ def reply_to(model, script, monkeypatch, budget=90):
     if model._is_stock:
         model._model.lm_head.register_forward_hook(dictate)
     else:
-        monkeypatch.setattr(decoding, "greedy_tokens", lambda logits: torch.tensor([ids.pop(0)]))
+        monkeypatch.setattr(greedy, "greedy_tokens", lambda logits: torch.tensor([ids.pop(0)]))
     return dict(model.replies([CHAT], budget))[0]
 
 
@@ -81,7 +81,7 @@ def test_letters_are_weighed_after_the_thought_is_closed(model):
 
 
 def test_thoughts_are_not_trained_under_a_template_that_opens_its_own(folders):
-    model = LocalModel(locate(str(folders["packed"])), None, Eval(precision="fp32"))
+    model = LocalModel(resolve_model(str(folders["packed"])), None, Eval(precision="fp32"))
     model.base.processor.chat_template += OPENS
     with pytest.raises(UserError, match="use an Instruct model"):
         model.tokenizer.with_reply(chat_for(SAMPLE, THINK), write_reply(SAMPLE, True))

@@ -9,8 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 HERE = Path(__file__).resolve().parent
-WHOLE = "recipe=nano nano.width=32 nano.layers=1 nano.vision_width=32 nano.vision_layers=1 nano.patch=16 nano.merge=2"
-WHOLE += " data.generator.validation_count=0 data.generator.test_count=1 data.generator.cell_size=32"
+FULL_MODEL = "recipe=nano nano.width=32 nano.layers=1 nano.vision_width=32 nano.vision_layers=1 nano.patch=16 nano.merge=2"
+FULL_MODEL += " data.generator.validation_count=0 data.generator.test_count=1 data.generator.cell_size=32"
 QUICK = "train.precision=fp32 train.batch_size=2 train.max_steps=2"
 ADAPTER = f"model=whole data.source=prepared lora.rank=1 train.learning_rate=0.1 {QUICK}"
 
@@ -24,7 +24,7 @@ def write_everything():
 
     vcog("generate count=4 validation_count=1 test_count=3 levels=1 cell_size=32 output=puzzles")
     vcog("prepare data.source=puzzles data.contrast=true output=prepared")
-    vcog(f"train {WHOLE} {QUICK} output=whole")
+    vcog(f"train {FULL_MODEL} {QUICK} output=whole")
     vcog(f"train {ADAPTER} output=finished")
     vcog(f"train {ADAPTER} output=unfinished", 143, setup=signal_at(1, signal.SIGTERM))
     vcog("eval model=finished eval.precision=fp32 eval.max_new_tokens=4 eval.likelihood=true output=scores")

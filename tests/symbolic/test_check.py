@@ -8,7 +8,7 @@ from vcog_train.chat import Sample, write_thought
 from vcog_train.config import Generator
 from vcog_train.symbolic.check import check, error_kind
 from vcog_train.symbolic.explain import explain
-from vcog_train.symbolic.generate import generate
+from vcog_train.symbolic.generator.generate import generate
 from vcog_train.symbolic.scenes import Rule, Symbols
 
 SYMBOLS = Symbols(

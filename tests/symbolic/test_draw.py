@@ -5,11 +5,11 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
-from vcog_train.symbolic.draw import draw_cell, draw_matrix
-from vcog_train.symbolic.geometry import CELL, Place, in_pixels, outline, place
-from vcog_train.symbolic.glyphs import GLYPHS, Mark, kit, pools
-from vcog_train.symbolic.outlines import rasterise
-from vcog_train.symbolic.palettes import NAMES, PALETTES, name_colours
+from vcog_train.symbolic.drawing.draw import draw_cell, draw_matrix
+from vcog_train.symbolic.drawing.geometry import CELL, Place, in_pixels, outline, place
+from vcog_train.symbolic.drawing.glyphs import GLYPHS, Mark, kit, pools
+from vcog_train.symbolic.drawing.outlines import rasterise
+from vcog_train.symbolic.drawing.palettes import NAMES, PALETTES, name_colours
 from vcog_train.symbolic.scenes import FIXED_VALUES, LAYOUTS
 
 BASIC = PALETTES["basic"]

@@ -7,7 +7,7 @@ import pytest
 
 from vcog_train.config import Generator
 from vcog_train.symbolic.explain import describe, explain
-from vcog_train.symbolic.generate import generate
+from vcog_train.symbolic.generator.generate import generate
 from vcog_train.symbolic.scenes import Rule, Symbols
 
 

@@ -15,8 +15,9 @@ from vcog_train.config import Generator
 from vcog_train.data_prep import generated
 from vcog_train.errors import UserError
 from vcog_train.puzzles.images import Picture
-from vcog_train.symbolic import draw, templates
-from vcog_train.symbolic.generate import generate, split_sizes
+from vcog_train.symbolic.drawing import draw
+from vcog_train.symbolic import templates
+from vcog_train.symbolic.generator.generate import generate, split_sizes
 from vcog_train.symbolic.scenes import LAYOUTS, Rule, Symbols
 
 GLYPHS = ("circle", "square", "triangle", "star", "cross", "heart")
@@ -108,7 +109,7 @@ def test_held_out_layouts_and_glyphs_appear_only_out_of_domain(held_out):
 
 def test_a_puzzle_depends_on_seed_split_and_index_alone():
     script = (
-        "from vcog_train.config import Generator; from vcog_train.symbolic.generate import generate;"
+        "from vcog_train.config import Generator; from vcog_train.symbolic.generator.generate import generate;"
         "print([generate(Generator(count=5, test_count=9), 'test', index).scenes for index in range(30)])"
     )
     env = {**os.environ, "PYTHONHASHSEED": "123"}

@@ -7,9 +7,9 @@ import pytest
 
 from vcog_train.config import Generator
 from vcog_train.errors import UserError
-from vcog_train.symbolic import glyphs
-from vcog_train.symbolic.draw import draw_cell
-from vcog_train.symbolic.generate import generate, split_sizes
+from vcog_train.symbolic.drawing import glyphs
+from vcog_train.symbolic.drawing.draw import draw_cell
+from vcog_train.symbolic.generator.generate import generate, split_sizes
 from vcog_train.symbolic.scenes import Symbols
 
 

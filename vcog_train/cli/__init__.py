@@ -1,1 +1,1 @@
-"""Parses arguments and wires the parts together."""
+"""Parses a command line, calls a workflow and prints."""

@@ -7,10 +7,10 @@ from vcog_train.chat import Sample
 from vcog_train.cli.arguments import Arguments
 from vcog_train.config import Eval, load_recipe
 from vcog_train.errors import UserError
-from vcog_train.eval.journal import Journal
-from vcog_train.eval.predictions import Prediction
-from vcog_train.eval.protocols import DESCRIBED, as_shown
-from vcog_train.eval.responders import ChatResponder, locate_model, open_responder
+from vcog_train.evaluation.reply_cache import ReplyCache
+from vcog_train.evaluation.predictions import Prediction
+from vcog_train.evaluation.protocols import DESCRIBED, as_shown
+from vcog_train.evaluation.responders.opening import ChatResponder, resolve_responder, open_responder
 from vcog_train.files import digest_of
 from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Puzzle
@@ -30,8 +30,8 @@ def run(arguments: Arguments) -> None:
     # The key is not known. No responder reads it, and neither does anything below.
     sample = Sample(Puzzle(name[:8], "custom", "", matrix, tuple(options), key=0), tuple(range(len(options))))
     (sample,) = as_shown(sample, recipe.eval)
-    responder = open_responder(recipe, locate_model(recipe))
-    (reply,) = responder.answer([sample], Journal(None))
+    responder = open_responder(recipe, resolve_responder(recipe))
+    (reply,) = responder.answer([sample], ReplyCache(None))
     if reply.error:
         raise UserError(f"{recipe.model} did not answer: {reply.error}")
     prediction = Prediction.of(sample, reply)
@@ -42,5 +42,5 @@ def run(arguments: Arguments) -> None:
         return
     print(f"No answer: the reply is {prediction.status}.")
     if isinstance(responder, ChatResponder) and responder.scores_letters:
-        (letter,) = responder.likeliest([sample], Journal(None))
+        (letter,) = responder.likeliest([sample], ReplyCache(None))
         print(f"By option-letter likelihood: {letter} ({files[letter]})")

@@ -12,7 +12,7 @@ from vcog_train.cli.report import write_report
 from vcog_train.cli.train import train
 from vcog_train.config import Export, load_recipe
 from vcog_train.errors import UserError
-from vcog_train.eval.predictions import read_predictions
+from vcog_train.evaluation.predictions import read_predictions
 from vcog_train.files import contents, require_unused
 from vcog_train.model.allocator import release_freed_memory
 

@@ -17,12 +17,12 @@ from vcog_train.data_prep.scored import not_scored, to_score, wanted_splits
 from vcog_train.data_prep.seen import Seen
 from vcog_train.data_prep.selection import Selection, from_prepared, select
 from vcog_train.errors import UserError
-from vcog_train.eval.protocols import PLAIN, as_shown, choose_examples, protocol_name, protocol_settings
-from vcog_train.eval.responders import ChatResponder, locate_model, open_responder, public_name
-from vcog_train.eval.runner import PUZZLES, Exam, Identity, Shard, evaluate, require_own
-from vcog_train.eval.summary import summary
+from vcog_train.evaluation.protocols import PLAIN, as_shown, choose_examples, protocol_name, protocol_settings
+from vcog_train.evaluation.responders.opening import ChatResponder, resolve_responder, open_responder, public_name
+from vcog_train.evaluation.runner import PUZZLES, EvalSet, Identity, Shard, evaluate, require_own
+from vcog_train.evaluation.summary import summary
 from vcog_train.files import digest_of, exclusive, staged, write_json
-from vcog_train.model.runs import SCORES, Located, checkpoint_step, checkpoints, damage
+from vcog_train.runs.resolving import SCORES, ResolvedModel, checkpoint_step, checkpoints, damage
 from vcog_train.puzzles.names import RAVEN_NOTE
 from vcog_train.puzzles.puzzle import Puzzle
 
@@ -39,7 +39,7 @@ def run(arguments: Arguments) -> None:
     own_source = "data.source" in arguments.settings or "recipe" in arguments.settings
     log.info("%s", summary(score_model(recipe, arguments.settings, own_source, arguments.output)))
     if _shard().size > 1:
-        from vcog_train.model.ranks import end_ranks
+        from vcog_train.distributed import end_ranks
 
         end_ranks()
 
@@ -47,15 +47,15 @@ def run(arguments: Arguments) -> None:
 def score_model(recipe: Recipe, given: Mapping[str, Any], has_source: bool, output: Path) -> dict[str, Any]:
     """`given` is what the user set by hand. It wins over what a run's own recipe says."""
     require_own(output)
-    located = locate_model(recipe)
-    if recipe.eval.checkpoints == "all" and not (located and located.run):
+    resolved = resolve_responder(recipe)
+    if recipe.eval.checkpoints == "all" and not (resolved and resolved.run):
         raise UserError(f"eval.checkpoints=all needs a run, and {recipe.model} is not one")
-    recipe, selection = _select(recipe, given, has_source, located)
-    seen = Seen.read(located.record, located.run) if located and located.record else None
+    recipe, selection = _select(recipe, given, has_source, resolved)
+    seen = Seen.read(resolved.record, resolved.run) if resolved and resolved.record else None
     selection, splits = to_score(selection, recipe.eval, seen)
-    responder = open_responder(recipe, located)
+    responder = open_responder(recipe, resolved)
     # The scenes are for telling kinds of error apart, which needs reasoning in the form that the checker reads.
-    with_scenes = bool(located and located.prompt and located.prompt.think)
+    with_scenes = bool(resolved and resolved.prompt and resolved.prompt.think)
     samples = {
         split: [Sample.shuffled(puzzle, recipe.seed) for puzzle in puzzles]
         for split, puzzles in load_for_scoring(selection, splits, with_scenes).items()
@@ -63,11 +63,11 @@ def score_model(recipe: Recipe, given: Mapping[str, Any], has_source: bool, outp
     tested = [_apart(sample) if split == "ood" else sample for split in samples for sample in samples[split]]
     puzzles = [sample.puzzle for sample in tested]
     marks = seen.among(puzzles) if seen else [None] * len(puzzles)
-    exam = Exam(
+    eval_set = EvalSet(
         [shown for sample in tested for shown in as_shown(sample, recipe.eval)],
         {puzzle.id: Identity(puzzle.content, mark) for puzzle, mark in zip(puzzles, marks, strict=True)},
         {"seed": recipe.seed, **protocol_settings(recipe.eval)},
-        protocol_name(recipe.eval, located.prompt if located else None),
+        protocol_name(recipe.eval, resolved.prompt if resolved else None),
     )
     examples: tuple[Sample, ...] = ()
     if isinstance(responder, ChatResponder) and recipe.eval.examples:
@@ -80,38 +80,38 @@ def score_model(recipe: Recipe, given: Mapping[str, Any], has_source: bool, outp
     data: dict[str, Any] = {"source": selection.public_name, "split": selection.data.split, "scored": list(samples)}
     data |= {"limit": selection.limit, "not_scored": others, "examples": [example.puzzle.id for example in examples]}
     about = {"model": public_name(recipe.model), "data": data}
-    if samples.get("raven") and located and located.record and located.record["data"].get("resembles_raven"):
+    if samples.get("raven") and resolved and resolved.record and resolved.record["data"].get("resembles_raven"):
         about["note"] = RAVEN_NOTE
     shard = _shard()
     with ExitStack() as stack:
         if shard.rank == 0:
             stack.enter_context(exclusive(output))
-        metrics = evaluate(responder, exam, about, output, shard)
+        metrics = evaluate(responder, eval_set, about, output, shard)
         if shard.rank == 0:
             _keep_puzzles(samples, output / PUZZLES)
-            _tell_run(located, metrics)
+            _tell_run(resolved, metrics)
         if recipe.eval.checkpoints == "all":
-            assert located and located.run and isinstance(responder, ChatResponder)
-            _score_checkpoints(responder, exam, about, located.run, output, shard)
+            assert resolved and resolved.run and isinstance(responder, ChatResponder)
+            _score_checkpoints(responder, eval_set, about, resolved.run, output, shard)
     return metrics
 
 
 def _select(
-    recipe: Recipe, given: Mapping[str, Any], has_source: bool, located: Located | None
+    recipe: Recipe, given: Mapping[str, Any], has_source: bool, resolved: ResolvedModel | None
 ) -> tuple[Recipe, Selection]:
-    if not (located and located.record):
+    if not (resolved and resolved.record):
         return recipe, select(recipe.data.model_copy(update={"think": False}), splits=_read_splits(recipe))
     # A tuned model is tested on the split that it was trained under, whatever the source.
-    own = {key: value for key, value in flatten(located.record["recipe"]) if key.startswith(_INHERITED)}
-    if located.record["recipe"]["data"]["source"] != "generated":  # then its counts were not those of any split
+    own = {key: value for key, value in flatten(resolved.record["recipe"]) if key.startswith(_INHERITED)}
+    if resolved.record["recipe"]["data"]["source"] != "generated":  # then its counts were not those of any split
         own = {key: value for key, value in own.items() if not key.endswith("count")}
     asked = dict(flatten(recipe.model_dump(exclude_unset=True)))
     inherited = validate(Recipe, own, asked | {"data.think": False})
-    if located.run and not has_source:
+    if resolved.run and not has_source:
         if key := next((key for key in given if key.startswith("data.generator.")), None):
             raise UserError(f"{key} needs data.source=generated; without a source, the run's own puzzles are scored")
-        own_data = from_prepared(Prepared.open(located.run / "data"), inherited.data)
-        return inherited, _with_raven(own_data, located.record, inherited)
+        own_data = from_prepared(Prepared.open(resolved.run / "data"), inherited.data)
+        return inherited, _with_raven(own_data, resolved.record, inherited)
     return inherited, select(inherited.data, recipe.data.model_fields_set, _read_splits(inherited))
 
 
@@ -148,14 +148,14 @@ def _apart(sample: Sample) -> Sample:
 def _shard() -> Shard:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         return Shard()
-    from vcog_train.model.ranks import start_ranks
+    from vcog_train.distributed import start_ranks
 
     ranks = start_ranks()
     return Shard(ranks.rank, ranks.size, ranks.gather)
 
 
 def _score_checkpoints(
-    responder: ChatResponder, exam: Exam, about: dict[str, Any], run: Path, output: Path, shard: Shard
+    responder: ChatResponder, eval_set: EvalSet, about: dict[str, Any], run: Path, output: Path, shard: Shard
 ) -> None:
     for checkpoint in checkpoints(run):
         if problem := damage(checkpoint, resuming=False):
@@ -163,7 +163,7 @@ def _score_checkpoints(
             continue
         responder.model.use(checkpoint)
         own = about | {"model": public_name(str(checkpoint)), "step": checkpoint_step(checkpoint)}
-        results = evaluate(responder, exam, own, output / checkpoint.name, shard)["benchmarks"]
+        results = evaluate(responder, eval_set, own, output / checkpoint.name, shard)["benchmarks"]
         log.info("%s: %s", checkpoint.name, ", ".join(f"{name} {r['accuracy']:.1%}" for name, r in results.items()))
 
 
@@ -175,9 +175,9 @@ def _keep_puzzles(samples: Mapping[str, list[Sample]], folder: Path) -> None:
             write_manifest(stage, {"benchmarks": sorted({s.puzzle.benchmark for v in samples.values() for s in v})})
 
 
-def _tell_run(located: Located | None, metrics: dict[str, Any]) -> None:
+def _tell_run(resolved: ResolvedModel | None, metrics: dict[str, Any]) -> None:
     """So that `vcog export` can put measured scores on the model card. A control's would mislead there."""
-    if located and located.run and metrics.get("protocol", PLAIN) == PLAIN:
+    if resolved and resolved.run and metrics.get("protocol", PLAIN) == PLAIN:
         with suppress(OSError):  # someone else's run, or a read-only disk
-            (located.run / SCORES).mkdir(exist_ok=True)
-            write_json(located.run / SCORES / f"{digest_of(metrics['settings'])}.json", metrics)
+            (resolved.run / SCORES).mkdir(exist_ok=True)
+            write_json(resolved.run / SCORES / f"{digest_of(metrics['settings'])}.json", metrics)

@@ -14,8 +14,8 @@ from vcog_train.data_prep.prepared import Prepared
 from vcog_train.data_prep.selection import GeneratedPuzzles
 from vcog_train.errors import UserError
 from vcog_train.files import cache_folder, require_unused
-from vcog_train.model.runs import EXPORT_RECORD, OWN_RECORD, Located, locate
-from vcog_train.model.upload import Repository, export_files, require_hub_id
+from vcog_train.runs.resolving import EXPORT_RECORD, OWN_RECORD, ResolvedModel, resolve_model
+from vcog_train.publishing.upload import Repository, export_files, require_hub_id
 
 log = logging.getLogger(__name__)
 
@@ -43,15 +43,15 @@ def export(source: Path, settings: Export) -> None:
         _upload(source, repository)
         return
 
-    located, samples = _open_run(source, settings)
+    resolved, samples = _open_run(source, settings)
     output = Path(settings.output) if settings.output else cache_folder("exports") / uuid.uuid4().hex[:12]
     require_unused(output)
     if repository:
         repository.check()
 
-    from vcog_train.model.export import Exporter
+    from vcog_train.publishing.write import Exporter
 
-    exporter = Exporter.plan(located, settings)
+    exporter = Exporter.plan(resolved, settings)
     if repository:
         repository.create()
     record = exporter.write(output, samples)
@@ -67,22 +67,22 @@ def export(source: Path, settings: Export) -> None:
         shutil.rmtree(output)
 
 
-def _open_run(source: Path, settings: Export) -> tuple[Located, list[Sample]]:
+def _open_run(source: Path, settings: Export) -> tuple[ResolvedModel, list[Sample]]:
     if settings.base_id:
         require_hub_id("base_id", settings.base_id)
-    located = locate(str(source.resolve()), settings.base) if source.is_dir() else None
-    if not (located and located.record and (located.run or (located.weights / OWN_RECORD).is_file())):
+    resolved = resolve_model(str(source.resolve()), settings.base) if source.is_dir() else None
+    if not (resolved and resolved.record and (resolved.run or (resolved.weights / OWN_RECORD).is_file())):
         raise UserError(
             f"{source} is not a run, a checkpoint in its run, or a copy of one that has {OWN_RECORD}: export its run"
         )
     puzzles = []
-    if located.run:
-        data = Prepared.open(located.run / "data")
+    if resolved.run:
+        data = Prepared.open(resolved.run / "data")
         puzzles = [*islice(chain(data.stream("validation"), data.stream("train")), _CHECKED_PUZZLES)]
     if not puzzles:  # a curriculum stores none of its own, and a copy has left them behind
-        generator = Generator(**located.record["recipe"]["data"]["generator"])
+        generator = Generator(**resolved.record["recipe"]["data"]["generator"])
         puzzles = [*GeneratedPuzzles(generator, "train", _CHECKED_PUZZLES)]
-    return located, [Sample.shuffled(puzzle, seed=0) for puzzle in puzzles]
+    return resolved, [Sample.shuffled(puzzle, seed=0) for puzzle in puzzles]
 
 
 def _upload(folder: Path, repository: Repository) -> None:

@@ -6,7 +6,7 @@ from vcog_train.data_prep.prepare import check_settings, describe, prepare
 from vcog_train.data_prep.prepared import MANIFEST
 from vcog_train.data_prep.selection import select
 from vcog_train.files import new_folder, require_unused
-from vcog_train.train.lineage import inherit_data
+from vcog_train.training.lineage import inherit_data
 
 
 def run(arguments: Arguments) -> None:

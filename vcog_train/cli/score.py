@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from vcog_train.cli.arguments import Arguments
-from vcog_train.eval.metrics import FORMAT, METRICS, measure
-from vcog_train.eval.predictions import PREDICTIONS, read_predictions, write_predictions
-from vcog_train.eval.protocols import PLAIN
-from vcog_train.eval.summary import summary
+from vcog_train.evaluation.metrics import FORMAT, METRICS, measure
+from vcog_train.evaluation.predictions import PREDICTIONS, read_predictions, write_predictions
+from vcog_train.evaluation.protocols import PLAIN
+from vcog_train.evaluation.summary import summary
 from vcog_train.files import new_folder, write_json
 from vcog_train.version import code_digest, version
 

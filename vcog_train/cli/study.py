@@ -17,19 +17,19 @@ from vcog_train.data_prep.prepare import check_settings
 from vcog_train.data_prep.selection import select
 from vcog_train.data_prep.splits import TESTED
 from vcog_train.errors import UserError
-from vcog_train.eval import forgetting
-from vcog_train.eval.controls import CONTROLS
-from vcog_train.eval.protocols import as_shown
-from vcog_train.eval.responders import locate_model, open_responder
-from vcog_train.eval.results import tabulate
-from vcog_train.eval.runner import require_own
-from vcog_train.eval.study import EVALS, RUNS, Cell, load_study
-from vcog_train.eval.study_record import ScoredCell, StudyRecord, earlier_cells, joined, require_own_tables, write_table
+from vcog_train.studies import lmms_eval
+from vcog_train.evaluation.responders.controls import CONTROLS
+from vcog_train.evaluation.protocols import as_shown
+from vcog_train.evaluation.responders.opening import resolve_responder, open_responder
+from vcog_train.studies.table import tabulate
+from vcog_train.evaluation.runner import require_own
+from vcog_train.studies.specification import EVALS, RUNS, Cell, load_study
+from vcog_train.studies.record import ScoredCell, StudyRecord, earlier_cells, joined, require_own_tables, write_table
 from vcog_train.files import exclusive, require_unused
 from vcog_train.model.allocator import release_freed_memory
-from vcog_train.model.api import is_api_model
-from vcog_train.model.runs import locate, result
-from vcog_train.train.lineage import Parent, inherit_data
+from vcog_train.remote.client import is_api_model
+from vcog_train.runs.resolving import resolve_model, result
+from vcog_train.training.lineage import Parent, inherit_data
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +40,8 @@ def run(arguments: Arguments) -> None:
     arguments.expect(least=1, most=1, required=["output"])
     name, output = Path(arguments.words[0]).stem, arguments.output
     study, cells = load_study(arguments.words[0], arguments.without("output"))
-    harness = study.lmms_eval and forgetting.Harness.open(study, cells)
-    if not any((output / part).is_dir() for part in (RUNS, EVALS, forgetting.FOLDER)):
+    harness = study.lmms_eval and lmms_eval.Harness.open(study, cells)
+    if not any((output / part).is_dir() for part in (RUNS, EVALS, lmms_eval.FOLDER)):
         require_unused(output)
     require_own_tables(output, name)
     _check(cells, output, scores_puzzles=not harness)
@@ -86,15 +86,15 @@ def _check(cells: Sequence[Cell], output: Path, scores_puzzles: bool) -> None:
         for puzzle in (puzzle for split in TESTED for puzzle in splits[split][:1]):
             as_shown(Sample.shuffled(puzzle, recipe.seed), recipe.eval)  # refuses a source without descriptions
         if not (cell.training and recipe.model == NANO):  # which does not exist yet
-            open_responder(recipe, locate_model(recipe))
+            open_responder(recipe, resolve_responder(recipe))
     if trained:
-        from vcog_train.model.ranks import start_ranks
-        from vcog_train.train.job import open_base
+        from vcog_train.distributed import start_ranks
+        from vcog_train.training.job import open_base
 
         for recipe, parent in trained.values():
             if recipe.model != NANO:
-                located = (parent or Parent.find(recipe)).located
-                open_base(recipe, located.base, start_ranks(), located.revision)
+                resolved = (parent or Parent.find(recipe)).resolved
+                open_base(recipe, resolved.base, start_ranks(), resolved.revision)
     for place, cell in {output / cell.run: cell for cell in cells}.items():
         if cell.training and result(place):
             train(cell.training, place)  # refuses a finished run of other settings, and changes nothing
@@ -117,7 +117,7 @@ def _score(cells: Sequence[Cell], output: Path) -> None:
         score_model(recipe, {}, cell.has_source, output / cell.folder)
 
 
-def _score_elsewhere(harness: forgetting.Harness, cells: Sequence[Cell], output: Path) -> list[forgetting.Scored]:
+def _score_elsewhere(harness: lmms_eval.Harness, cells: Sequence[Cell], output: Path) -> list[lmms_eval.Scored]:
     def merge(run: Path, folder: Path) -> None:
         export(run, Export(output=str(folder), merge=True))
         release_freed_memory()
@@ -125,8 +125,8 @@ def _score_elsewhere(harness: forgetting.Harness, cells: Sequence[Cell], output:
     scored = []
     # Decoding is greedy and lmms-eval shuffles nothing, so only training has seeds.
     for cell in _in_turn([cell for cell in cells if cell.training or cell.seed == cells[0].seed]):
-        located = locate(str(_trained(cell, output)) if cell.training else cell.scoring.model)
-        scored += harness.score(cell, located, merge, output)
+        resolved = resolve_model(str(_trained(cell, output)) if cell.training else cell.scoring.model)
+        scored += harness.score(cell, resolved, merge, output)
     return scored
 
 

@@ -16,10 +16,10 @@ from vcog_train.data_prep.seen import Seen
 from vcog_train.data_prep.selection import Selection, select
 from vcog_train.data_prep.splits import SPLITS, TESTED
 from vcog_train.errors import UserError
-from vcog_train.model.runs import INITIAL, result
+from vcog_train.runs.resolving import INITIAL, result
 from vcog_train.puzzles.names import mars_rules
 from vcog_train.puzzles.puzzle import Puzzle
-from vcog_train.train.lineage import Parent, inherit_data
+from vcog_train.training.lineage import Parent, inherit_data
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def run(arguments: Arguments) -> None:
     output = Path(recipe.output or f"runs/{Path(arguments.recipe_name).stem}-seed{recipe.seed}")
     train(recipe, output, arguments.settings)
 
-    from vcog_train.model.ranks import end_ranks
+    from vcog_train.distributed import end_ranks
 
     end_ranks()
     log.info("Next: vcog eval model=%s output=DIR, and vcog export %s output=DIR", output, output)
@@ -47,10 +47,10 @@ def train(recipe: Recipe, output: Path, typed: Collection[str] = ()) -> None:
     check_curriculum(recipe.data)
     selection = _select(recipe, asked)
 
-    from vcog_train.model.ranks import start_ranks
-    from vcog_train.train.folder import RunFolder, binding_settings
-    from vcog_train.train.job import TrainingData, fine_tune, open_base
-    from vcog_train.train.nano import save_nano
+    from vcog_train.distributed import start_ranks
+    from vcog_train.training.folder import RunFolder, binding_settings
+    from vcog_train.training.job import TrainingData, fine_tune, open_base
+    from vcog_train.training.nano import save_nano
 
     ranks = start_ranks()
     with ranks.together():
@@ -62,7 +62,7 @@ def train(recipe: Recipe, output: Path, typed: Collection[str] = ()) -> None:
     ranks.require_same(binding_settings(recipe) | {"the puzzles of data.source": selection.fingerprint})
     with RunFolder.hold(output, ranks) as folder, TemporaryDirectory() as scratch:
         earlier = folder.earlier(recipe, partial(_is_same_data, selection, output))
-        name, revision = parent.located.base, parent.located.revision
+        name, revision = parent.resolved.base, parent.resolved.revision
         if name == NANO:
             name = str(folder.path / INITIAL if earlier else save_nano(recipe.nano, recipe.seed, Path(scratch)))
         if earlier:
@@ -89,7 +89,7 @@ def train(recipe: Recipe, output: Path, typed: Collection[str] = ()) -> None:
             recipe.data.curriculum.enabled and recipe.data.generator.resembles_raven
         )
         held_out = [name for split in TESTED for name in prepared.manifest["templates"].get(split, ())]
-        before = Seen.read(parent.located.record, parent.located.run) if parent.located.record else Seen()
+        before = Seen.read(parent.resolved.record, parent.resolved.run) if parent.resolved.record else Seen()
         curriculum = Curriculum.of(recipe, prepared, parent.generation) if recipe.data.curriculum.enabled else None
         if curriculum:
             held_out += mars_rules().keys() & curriculum.avoided
@@ -109,7 +109,7 @@ def train(recipe: Recipe, output: Path, typed: Collection[str] = ()) -> None:
 def _check_used(recipe: Recipe, typed: Collection[str]) -> None:
     data = recipe.data
     needs = {
-        "lora.": (not recipe.trains_whole, "a model that is not trained whole"),
+        "lora.": (not recipe.full_finetuning, "a model that is not trained whole"),
         "nano.": (recipe.model == NANO, "model=nano"),
         "grpo.": (recipe.train.method == "grpo", "recipe=vcog_grpo"),
         "data.curriculum.": (data.curriculum.enabled, "data.curriculum.enabled=true"),
@@ -125,7 +125,7 @@ def _check_used(recipe: Recipe, typed: Collection[str]) -> None:
 
 
 def _check_grpo(recipe: Recipe) -> None:
-    if recipe.trains_whole:
+    if recipe.full_finetuning:
         raise UserError(
             "GRPO trains a LoRA adapter on a model that knows the format, so not with model=nano or train.whole=true: "
             "train with `vcog train recipe=nano` or `recipe=vcog` first, and give that run as model="
@@ -147,7 +147,7 @@ def _select(recipe: Recipe, asked: Collection[str]) -> Selection:
 
 def _raven_of(parent: Parent, selection: Selection) -> str | None:
     """A run that takes over its parent's puzzles is tested on the same."""
-    record, run = parent.located.record, parent.located.run
+    record, run = parent.resolved.record, parent.resolved.run
     is_parents = run and selection.origin and selection.origin.folder == run / "data"
     return record["data"].get("raven_on_hub") if record and is_parents else None
 

@@ -26,7 +26,7 @@ class Curriculum:
     @classmethod
     def of(cls, recipe: Recipe, prepared: Prepared, generation: int) -> "Curriculum":
         """`generation` counts the runs that the model has been through. Each, like each seed, gets new puzzles."""
-        from vcog_train.symbolic.generate import levels
+        from vcog_train.symbolic.generator.generate import levels
 
         data, first = recipe.data, (generation * 2**32 + recipe.seed) * _SAMPLES
         reached = levels(data.generator)
@@ -43,7 +43,7 @@ class Curriculum:
 
     def puzzle(self, number: int, progress: float) -> Puzzle:
         """`progress` is the share of the run that is done. All levels are in once it reaches `ramp`."""
-        from vcog_train.symbolic.generate import generate
+        from vcog_train.symbolic.generator.generate import generate
 
         last = len(self.stages) - 1
         stage = self.stages[int(progress / self.ramp * last) if progress < self.ramp else last]
@@ -59,7 +59,7 @@ class Curriculum:
 def check_curriculum(data: Data) -> None:
     if not data.curriculum.enabled:
         return
-    from vcog_train.symbolic.generate import split_sizes
+    from vcog_train.symbolic.generator.generate import split_sizes
 
     split_sizes(data.generator)
     if data.source == "generated" and data.split == "none":

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
-from vcog_train.data_prep.hub import download
+from vcog_train.data_prep.hub.contents import download
 from vcog_train.errors import UserError
 from vcog_train.files import cache_folder, file_digest, staged
 

@@ -10,7 +10,7 @@ from tqdm import tqdm
 from vcog_train.config import Generator
 from vcog_train.parallel import parallel_map
 from vcog_train.puzzles.images import png_bytes
-from vcog_train.symbolic.generate import generate, split_sizes
+from vcog_train.symbolic.generator.generate import generate, split_sizes
 
 FORMAT = 1
 

@@ -82,7 +82,7 @@ class Seen:
         ]
 
     def _unlisted(self, puzzle: Puzzle) -> bool | None:
-        from vcog_train.symbolic.generate import may_draw
+        from vcog_train.symbolic.generator.generate import may_draw
 
         rules = rules_of(puzzle.template)
         if not has_known_rules(rules):

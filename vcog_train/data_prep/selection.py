@@ -8,9 +8,9 @@ from typing import Any, overload
 
 from vcog_train.config import Data, Generator
 from vcog_train.data_prep.fetch import fetch
-from vcog_train.data_prep.hub import Contents, download_all
-from vcog_train.data_prep.hub_cache import Snapshot
-from vcog_train.data_prep.hub_outline import Outline
+from vcog_train.data_prep.hub.contents import Contents, download_all
+from vcog_train.data_prep.hub.cache import Snapshot
+from vcog_train.data_prep.hub.outline import Outline
 from vcog_train.data_prep.prepared import Prepared, is_prepared
 from vcog_train.data_prep.recognition import recognise_users
 from vcog_train.data_prep.sources import Source, read_folder
@@ -36,7 +36,7 @@ class GeneratedPuzzles(Sequence[Puzzle]):
     @overload
     def __getitem__(self, index: slice) -> list[Puzzle]: ...
     def __getitem__(self, index: int | slice) -> Puzzle | list[Puzzle]:
-        from vcog_train.symbolic.generate import generate
+        from vcog_train.symbolic.generator.generate import generate
 
         chosen = range(self.size)[index]
         return generate(self.settings, self.split, chosen) if isinstance(chosen, int) else [self[i] for i in chosen]
@@ -137,7 +137,7 @@ def _from_hub(data: Data, explicit: Collection[str] | None, splits: Collection[s
 
 
 def _generated(data: Data) -> Selection:
-    from vcog_train.symbolic.generate import split_sizes
+    from vcog_train.symbolic.generator.generate import split_sizes
 
     if data.split == "paper":
         raise UserError("data.split=paper is a split of MaRs-IB, not of generated puzzles")

@@ -1,1 +1,1 @@
-"""Loading, model families, the feature cache, decoding and export."""
+"""Loading, model families, adapters, tokens, packs and the feature cache."""

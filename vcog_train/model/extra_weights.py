@@ -10,7 +10,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 
 from vcog_train.errors import UserError, first_line
-from vcog_train.model.hub import NOT_WEIGHTS, PICKLED_FILES, WEIGHT_FILES
+from vcog_train.runs.model_files import NOT_WEIGHTS, PICKLED_FILES, WEIGHT_FILES
 
 _WHOLE_MODEL = ("model.safetensors", "model-*-of-*", "pytorch_model.bin", "pytorch_model-*-of-*")
 _CONVERT = (

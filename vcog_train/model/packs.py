@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from vcog_train.model.attention import KeyValues, PackAttention, attention_arguments
+from vcog_train.model.kernels.attention import KVCache, PackAttention, attention_arguments
 from vcog_train.model.families import Family
 from vcog_train.model.tokens import ImageSpan, Tokens
 from vcog_train.puzzles.images import Picture
@@ -25,7 +25,7 @@ class Pack:
     ends: torch.Tensor  # [samples]: each sample's last token
     lengths: tuple[int, ...]  # [samples]
 
-    def inputs(self, family: Family, device: torch.device, keep: KeyValues | None = None) -> dict[str, Any]:
+    def inputs(self, family: Family, device: torch.device, keep: KVCache | None = None) -> dict[str, Any]:
         """The model's arguments, but for the images and the choice of logits."""
         ids, positions, rows, back = (
             tensor.to(device, non_blocking=True) for tensor in (self.ids, self.positions, self.rows, self.back)

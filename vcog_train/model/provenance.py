@@ -9,7 +9,7 @@ from typing import Any
 from vcog_train.errors import UserError
 from vcog_train.files import read_json, read_versioned, write_json
 from vcog_train.model.loading import Base
-from vcog_train.model.runs import EXPORT_FORMAT, EXPORT_RECORD, RUN_FORMAT, WHOLE, first_format
+from vcog_train.runs.resolving import EXPORT_FORMAT, EXPORT_RECORD, RUN_FORMAT, FULL_MODEL, first_format
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ def published_base(trained_from: dict[str, Any], base: Base | None, base_id: str
 
 def _folder_name(folder: Path) -> str:
     """A run's own subfolders all have the same names. The result has no slash, so it cannot pass for a Hub id."""
-    if folder.name == WHOLE or folder.name.startswith("checkpoint-"):
+    if folder.name == FULL_MODEL or folder.name.startswith("checkpoint-"):
         return f"{folder.parent.name}-{folder.name}"
     return folder.name
 

@@ -8,10 +8,10 @@ from itertools import chain
 from PIL import Image
 
 from vcog_train.puzzles.images import on_white
-from vcog_train.symbolic.cells import Unreadable
-from vcog_train.symbolic.infer import infer_rules
-from vcog_train.symbolic.matching import Bank
-from vcog_train.symbolic.perceive import Reading, read_matrix, read_options, scenes
+from vcog_train.symbolic.perception.cells import Unreadable
+from vcog_train.symbolic.perception.infer import infer_rules
+from vcog_train.symbolic.perception.matching import Bank
+from vcog_train.symbolic.perception.perceive import Reading, read_matrix, read_options, scenes
 from vcog_train.symbolic.scenes import Symbols
 
 # Tried in turn. Compression washes out thin strokes, which needs the second; a palette of near colours needs the third.

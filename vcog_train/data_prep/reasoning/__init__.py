@@ -1,0 +1,1 @@
+"""Reasoning from descriptions, annotations or a teacher model."""

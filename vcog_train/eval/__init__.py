@@ -1,1 +1,0 @@
-"""Responders, predictions and metrics."""

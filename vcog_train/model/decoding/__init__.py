@@ -1,0 +1,1 @@
+"""Greedy and sampled replies."""

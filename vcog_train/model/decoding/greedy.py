@@ -1,0 +1,137 @@
+"""Greedy decoding in batches. No generation config is read, so a model's shipped sampling settings have no effect."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any, Generic, Protocol, TypeVar
+
+import torch
+
+from vcog_train.chat import Reply, has_ended
+from vcog_train.errors import UserError
+from vcog_train.model.kernels.attention import KVCache, attention_arguments
+from vcog_train.model.kernels.inference import for_inference
+from vcog_train.model.packs import Pack, pack
+from vcog_train.model.tokens import Tokenizer, Tokens
+from vcog_train.puzzles.images import Picture
+
+ROOM = 32  # tokens by which the keys and values grow at a time
+
+
+class Features(Protocol):
+    def read(self, pictures: Sequence[Picture]) -> torch.Tensor: ...
+
+
+Source = TypeVar("Source", bound=Features)
+
+
+@dataclass(frozen=True)
+class Decoder(Generic[Source]):
+    model: Any
+    tokenizer: Tokenizer
+    features: Source
+    pack_tokens: int
+
+    @torch.inference_mode()
+    def generate(self, prompts: Sequence[Tokens], max_new_tokens: int) -> Iterator[tuple[int, Reply]]:
+        """Yields each prompt's index and reply as it ends: at the end of the turn, or after its answer tag.
+
+        A reply begins with any thought tag that the chat template wrote, so that it can be read without its prompt.
+        """
+        with for_inference(self.model.get_decoder(), self.model.lm_head):
+            yield from self._generate(prompts, max_new_tokens)
+
+    def _generate(self, prompts: Sequence[Tokens], max_new_tokens: int) -> Iterator[tuple[int, Reply]]:
+        memory, positions, logits = self.prefill(prompts, min(ROOM, max_new_tokens))
+        stops = self.stops
+        replies: list[list[int]] = [[] for _ in prompts]
+        rows: list[int | None] = list(range(len(prompts)))  # None: it has ended, but its row is still computed
+        for step in range(1, max_new_tokens + 1):
+            tokens = greedy_tokens(logits)
+            for row, (index, token) in enumerate(zip(rows, tokens.tolist(), strict=True)):
+                if index is None:
+                    continue
+                replies[index] += [] if token in stops else [token]
+                opening = prompts[index].opening
+                ended = token in stops or self._has_answered(opening, replies[index])
+                if ended or step == max_new_tokens:
+                    rows[row] = None
+                    text = opening + self.tokenizer.decode(replies[index])
+                    yield index, Reply(text.strip(), truncated=not ended)
+            going = [row for row, index in enumerate(rows) if index is not None]
+            if not going:
+                return
+            if len(going) <= 0.8 * len(rows):  # dropping rows copies all that is remembered, so do it seldom
+                chosen = torch.tensor(going, device=tokens.device)
+                memory.select(chosen)
+                rows, tokens, positions = [rows[row] for row in going], tokens[chosen], positions[:, chosen]
+            positions = positions + 1
+            logits = self.step(memory, tokens, positions)
+
+    def prefill(self, prompts: Sequence[Tokens], room: int) -> tuple[KVCache, torch.Tensor, torch.Tensor]:
+        """What to remember, the last positions [axes, rows] and the first logits [rows, vocabulary]."""
+        lengths = [len(prompt.ids) for prompt in prompts]
+        memory = KVCache(torch.tensor(lengths, device=self.model.device), max(lengths), room)
+        logits, positions = [], []
+        for packed in self._packs(prompts):
+            logits.append(self._forward(packed, packed.ends, memory))
+            positions.append(packed.positions[:, packed.ends])
+            memory.first += len(packed.ends)
+        return memory, torch.cat(positions, dim=1).to(self.model.device), torch.cat(logits)
+
+    def step(self, memory: KVCache, tokens: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+        memory.advance()
+        return self.model(
+            input_ids=tokens[:, None],
+            position_ids=self.tokenizer.family.position_ids(positions[:, :, None]),
+            **attention_arguments(memory, tokens.device),
+        ).logits[:, 0]
+
+    @torch.inference_mode()
+    def likelihoods(self, rivals: Sequence[Tokens]) -> list[float]:
+        """For rival replies to one prompt, the log-probability of the tokens in which they differ."""
+        # The letter may merge with the `>` before it, so the tokens are compared rather than assumed.
+        start = _shared_length([rival.ids for rival in rivals])
+        tail = _shared_length([rival.ids[:start:-1] for rival in rivals])
+        parts = [rival.ids[start : len(rival.ids) - tail] for rival in rivals]
+        contexts = sorted({tuple(part[:-1]) for part in parts})  # nearly always one, and empty
+        shared = rivals[0].ids[:start]
+        packed = pack([Tokens([*shared, *more], rivals[0].images, start) for more in contexts], self.tokenizer.family)
+        places = packed.rows[:, start - 1 :]
+        logits = self._forward(packed, places.flatten())
+        greedy_tokens(logits)
+        scores = logits.float().log_softmax(-1).unflatten(0, places.shape).cpu()
+        return [
+            sum(scores[contexts.index(tuple(part[:-1])), place, token].item() for place, token in enumerate(part))
+            for part in parts
+        ]
+
+    def _packs(self, prompts: Sequence[Tokens]) -> Iterator[Pack]:
+        count = max(1, self.pack_tokens // max(len(prompt.ids) for prompt in prompts))
+        return (pack(prompts[i : i + count], self.tokenizer.family) for i in range(0, len(prompts), count))
+
+    def _forward(self, packed: Pack, places: torch.Tensor, keep: KVCache | None = None) -> torch.Tensor:
+        family, device = self.tokenizer.family, self.model.device
+        inputs = packed.inputs(family, device, keep)
+        if packed.pictures:
+            features = self.features.read(packed.pictures).to(device)
+            inputs["mm_encoder_outputs"] = {"image": family.encoder_output(features)}
+        return self.model(**inputs, logits_to_keep=places.to(device)).logits[0]
+
+    @property
+    def stops(self) -> set[int]:
+        return {self.tokenizer.end_of_turn_id, self.tokenizer.processor.tokenizer.eos_token_id}
+
+    def _has_answered(self, opening: str, reply: list[int]) -> bool:
+        return ">" in self.tokenizer.decode(reply[-1:]) and has_ended(opening + self.tokenizer.decode(reply))
+
+
+def greedy_tokens(logits: torch.Tensor) -> torch.Tensor:
+    best, tokens = logits.max(dim=-1)  # NaN wins a `max`
+    if not best.isfinite().all():
+        raise UserError("the model's logits are not finite: its weights are damaged, or try eval.precision=fp32")
+    return tokens
+
+
+def _shared_length(rows: Sequence[list[int]]) -> int:
+    return len(list(takewhile(lambda tokens: len(set(tokens)) == 1, zip(*rows, strict=False))))

@@ -1,0 +1,1 @@
+"""Writes an export, verifies it, makes its model card and uploads it."""

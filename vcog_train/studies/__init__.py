@@ -1,0 +1,1 @@
+"""Experiments of several runs and evaluations, and their tables."""

@@ -1,0 +1,127 @@
+"""What a study has written into its folder, so that a repeat replaces only that and loses no finished row."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from vcog_train.config import Recipe
+from vcog_train.errors import UserError
+from vcog_train.evaluation import metrics
+from vcog_train.studies.specification import Cell, Model, Row, Study, Variant, rows_of
+from vcog_train.studies.formats import SUFFIXES, Table
+from vcog_train.files import read_versioned, write_bytes, write_json
+from vcog_train.runs.resolving import read_run, result
+
+FORMAT = 2
+RECORD_SUFFIX = ".study.json"
+
+
+class ScoredCell(BaseModel, frozen=True):
+    folder: str
+    label: str
+    seed: int
+    line: str | None = None  # its label in the table, where that is not its row's
+    image_size: int | None = None
+
+    @classmethod
+    def of(cls, cell: Cell, line: str) -> "ScoredCell":
+        return cls(
+            folder=cell.folder.as_posix(),
+            label=cell.row.label,
+            seed=cell.seed,
+            line=None if line == cell.row.label else line,
+            image_size=cell.scoring.image_size,
+        )
+
+
+class StudyRecord(BaseModel, frozen=True):
+    format: int = FORMAT
+    table: Table
+    cells: list[ScoredCell]
+    written: list[str] = []  # digests of the table's files; format 1 has none
+
+    @classmethod
+    def read(cls, path: Path) -> "StudyRecord":
+        try:
+            return cls.model_validate(read_versioned(path, FORMAT))
+        except ValidationError:
+            raise UserError(f"{path} is not the record of a study: move it away, or choose another output=") from None
+
+    @classmethod
+    def find(cls, output: Path, name: str) -> "StudyRecord | None":
+        path = output / f"{name}{RECORD_SUFFIX}"
+        return cls.read(path) if path.exists() else None
+
+
+def require_own_tables(output: Path, name: str) -> list[str]:
+    """Each file that the table would replace is just as a study wrote it. Returns their digests."""
+    record = StudyRecord.find(output, name)
+    ours = (record.written or [_digest(data) for data in record.table.files().values()]) if record else []
+    found = []
+    for path in (output / f"{name}.{suffix}" for suffix in SUFFIXES):
+        if path.exists() or path.is_symlink():
+            if not path.is_file() or (digest := _digest(path.read_bytes())) not in ours:
+                cause = "has changed since the study wrote it" if record else "was not written by this study"
+                raise UserError(f"{path} {cause}, and would be replaced: move it away, or choose another output=")
+            found.append(digest)
+    return found
+
+
+def write_table(table: Table, cells: list[ScoredCell], output: Path, name: str) -> None:
+    """The record comes first, and names the old files and the new, so that after a kill both are known as ours."""
+    files = table.files()
+    record = StudyRecord(
+        table=table,
+        cells=cells,
+        written=sorted({*require_own_tables(output, name), *map(_digest, files.values())}),
+    )
+    write_json(output / f"{name}{RECORD_SUFFIX}", record.model_dump())
+    for suffix, data in files.items():
+        write_bytes(output / f"{name}.{suffix}", data)
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def earlier_cells(study: Study, record: StudyRecord, output: Path) -> list[Cell]:
+    """The evaluations of an earlier table that are still there."""
+    cells = []
+    for scored in record.cells:
+        folder = output / scored.folder
+        if (folder / metrics.METRICS).is_file():
+            parts = folder.name.split("-")[:-1]  # MODEL[-PROTOCOL][-TEST]-seedN
+            rows = [each["row"].split("/") for each in record.table.records]
+            names = max((row for row in rows if row == parts[: len(row)]), key=len, default=parts[:1])
+            row = Row(names[0], "".join(names[1:]), scored.label, None)
+            found = read_versioned(folder / metrics.METRICS, metrics.FORMAT)
+            scoring = Recipe(model=found["model"], image_size=scored.image_size)
+            cells.append(finished_cell(study, row, "".join(parts[len(names) :]), scored.seed, scoring, output))
+    return cells
+
+
+def finished_cell(study: Study, row: Row, test: str, seed: int, untrained: Recipe, output: Path) -> Cell:
+    """Told by what is on disk, since this command's settings may not be those that it ran with."""
+    cell = Cell(row, test, seed, None, untrained, has_source=True)
+    if (row.model in study.models and not study.models[row.model].train) or not result(output / cell.run):
+        return cell
+    recipe = Recipe.model_validate(read_run(output / cell.run)["recipe"])
+    return replace(cell, training=recipe, scoring=recipe)
+
+
+def joined(study: Study, cells: Sequence[Cell], earlier: Sequence[Cell]) -> tuple[Study, list[Cell]]:
+    """This command's cells and the earlier ones in the study's order, compared as if all had been run at once."""
+    every = {cell.folder: cell for cell in (*earlier, *cells)}.values()
+    models, protocols, tests = dict(study.models), dict(study.protocols), dict(study.tests)
+    for cell in every:  # an earlier also=, or what has since been taken out of the study's file
+        responder = None if cell.training else cell.scoring.model
+        models.setdefault(cell.row.model, Model(label=cell.row.label, responder=responder))
+        protocols.setdefault(cell.row.protocol, Variant())
+        tests.setdefault(cell.test, Variant())
+    whole = study.model_copy(update={"models": models, "protocols": protocols, "tests": tests})
+    rows = {row.name: row for row in rows_of(whole, {cell.row.model for cell in every})}
+    ordered = sorted(every, key=lambda c: (list(rows).index(c.row.name), list(tests).index(c.test), c.seed))
+    return whole, [replace(c, row=replace(c.row, against=rows[c.row.name].against)) for c in ordered]

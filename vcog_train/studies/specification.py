@@ -1,0 +1,225 @@
+"""The study file, and the cells that it stands for: models x protocols x test sets x seeds."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StringConstraints, ValidationError
+
+from vcog_train.config import Recipe, Section, bundled, flatten, load_recipe, read_yaml
+from vcog_train.errors import UserError
+from vcog_train.evaluation.responders.opening import public_name
+from vcog_train.files import digest_of
+
+RUNS, EVALS = "runs", "evals"
+
+Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9_]{1,40}$")]  # these become folders' names
+
+_OWN_KEYS = ("recipe", "seeds", "only", "also")
+_SCORING_KEYS = ("eval.", "api.")
+
+
+class Variant(Section):
+    label: str | None = None
+    settings: dict[str, Any] = Field(default_factory=dict)
+
+
+class Model(Variant):
+    train: bool = False
+    recipe: str | None = None  # in place of the study's
+    responder: str | None = None  # scored as it is, whatever model= says
+    against: Name | None = None  # the model that its paired difference is taken from; by default, the first
+
+
+class Published(Section):
+    label: str
+    model: str = ""  # as model= would name it
+    beside: str | None = None  # a row: MODEL or MODEL/PROTOCOL
+    scores: dict[str, float]  # by benchmark or task, in the table's own unit
+
+
+class Task(Section):
+    label: str | None = None
+    metrics: tuple[str, ...] = ()  # by default, all that the task reports
+    scale: float = 1
+    judged: bool = False  # lmms-eval sends the replies to an API model to be marked
+
+
+class LmmsEval(Section):
+    """How lmms-eval is run."""
+
+    python: str | None = None  # of its own environment
+    tasks: tuple[str, ...] = Field(min_length=1)
+    shown: dict[str, Task] = Field(default_factory=dict)
+    backend: str | None = None  # its --model; by default, from the model's type
+    model_args: str = ""
+    include_path: str | None = None
+    limit: int | None = Field(default=None, ge=1)
+    batch_size: int = Field(default=1, ge=1)
+    judge: bool = False  # allows the judged tasks
+
+
+class Study(Section):
+    format: Literal[1] = 1
+    title: str
+    description: str = ""
+    recipe: str = "vcog"
+    settings: dict[str, Any] = Field(default_factory=dict)
+    seeds: tuple[Annotated[int, Field(ge=0, lt=2**32)], ...] = Field(default=(0, 1, 2), min_length=1)
+    models: dict[Name, Model] = Field(min_length=1)
+    protocols: dict[Name, Variant] = Field(default={"": Variant()}, min_length=1)
+    tests: dict[Name, Variant] = Field(default={"": Variant()}, min_length=1)
+    by_level: bool = False
+    only: tuple[str, ...] = ()  # these models and not the others
+    also: tuple[str, ...] = ()  # more responders
+    paper: tuple[Published, ...] = ()
+    lmms_eval: LmmsEval | None = None
+
+
+@dataclass(frozen=True)
+class Row:
+    model: str
+    protocol: str
+    label: str
+    against: str | None  # another row's name
+
+    @property
+    def name(self) -> str:
+        return "/".join(filter(None, (self.model, self.protocol)))
+
+
+@dataclass(frozen=True)
+class Cell:
+    row: Row
+    test: str
+    seed: int
+    training: Recipe | None
+    scoring: Recipe  # its model is the base, even where a run is to be scored
+    has_source: bool  # false where a run is scored on its own test split
+
+    @property
+    def run(self) -> Path:
+        return Path(RUNS, f"{self.row.model}-seed{self.seed}")
+
+    @property
+    def folder(self) -> Path:
+        return Path(EVALS, "-".join(filter(None, (self.row.model, self.row.protocol, self.test, f"seed{self.seed}"))))
+
+
+def load_study(name: str, overrides: Mapping[str, str]) -> tuple[Study, list[Cell]]:
+    """`overrides` are the study's own keys, `lmms_eval.` keys, and recipe settings for every cell."""
+    values: dict[str, Any] = read_yaml(name, "study") | {key: overrides[key] for key in _OWN_KEYS if key in overrides}
+    settings = {key: value for key, value in overrides.items() if key not in _OWN_KEYS}
+    for key in [key for key in settings if key.startswith("lmms_eval.")]:
+        if not isinstance(values.get("lmms_eval"), dict):
+            raise UserError(f"{key} has no effect, since the study {name} does not use lmms-eval")
+        values["lmms_eval"][key.removeprefix("lmms_eval.")] = settings.pop(key)
+    try:
+        study = Study.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"]))
+        reason = "there is no such key" if problem["type"] == "extra_forbidden" else problem["msg"]
+        raise UserError(f"study {name}: {key} is not valid: {reason}") from None
+    _check(study)
+    added = {added_name(name): Model(label=public_name(name), responder=name) for name in study.also}
+    chosen = {*(study.only or study.models), *added}
+    study = study.model_copy(update={"models": study.models | added})
+    beside = Path(name).expanduser().parent if name not in bundled("study") else Path()
+    cells = [
+        _cell(study, row, test, seed, settings, beside)
+        for row, test, seed in product(rows_of(study, chosen), study.tests, study.seeds)
+    ]
+    # Of the whole study, so that only= changes no cell.
+    trained = rows_of(study, [name for name, model in study.models.items() if model.train])
+    recipes = [_cell(study, row, next(iter(study.tests)), 0, settings, beside).training for row in trained]
+    cells = [_held_out(cell, [recipe.data.source for recipe in recipes if recipe]) for cell in cells]
+    _require_distinct(cells)
+    return study, cells
+
+
+def _check(study: Study) -> None:
+    if len(set(study.seeds)) < len(study.seeds):
+        raise UserError(f"seeds={','.join(map(str, study.seeds))} names a seed twice")
+    named = [*study.only, *(model.against for model in study.models.values() if model.against)]
+    for name in set(named) - study.models.keys():
+        raise UserError(f"the study has no model '{name}'. It has: {', '.join(study.models)}")
+    rows = {Row(model, protocol, "", None).name for model, protocol in product(study.models, study.protocols)}
+    for name in {entry.beside for entry in study.paper if entry.beside} - rows:
+        raise UserError(f"paper: there is no row '{name}' to stand beside. There are: {', '.join(sorted(rows))}")
+    for name, model in study.models.items():
+        if model.train and model.responder:
+            raise UserError(f"models.{name}: a responder is scored as it is, and cannot have train: true")
+    for kind, variants, allowed in (
+        ("protocols", study.protocols, _SCORING_KEYS),
+        ("tests", study.tests, ("data.", "eval.split")),
+    ):
+        for name, variant in variants.items():
+            for key in (key for key, _ in flatten(variant.settings) if not key.startswith(allowed)):
+                raise UserError(f"{kind}.{name} cannot set {key}, only keys that start with {' or '.join(allowed)}")
+
+
+def added_name(responder: str) -> str:
+    """Of the model that also= adds."""
+    return f"{name_from(public_name(responder))}_{digest_of(responder)[:6]}"
+
+
+def name_from(label: str) -> str:
+    return "".join(c if c.isascii() and c.isalnum() else "_" for c in label.lower())[-32:]
+
+
+def rows_of(study: Study, chosen: Collection[str]) -> list[Row]:
+    """Of the chosen models. A protocol is compared with the same model's first, and that with another model's."""
+    models = {name: model for name, model in study.models.items() if name in chosen}
+    rows = []
+    for (name, model), (protocol, variant) in product(models.items(), study.protocols.items()):
+        first_protocol = next(iter(study.protocols))
+        rival = model.against if model.against in models else next(iter(models))
+        against = Row(str(rival) if protocol == first_protocol else name, first_protocol, "", None).name
+        label = ", ".join(filter(None, (model.label or name, variant.label or protocol)))
+        rows.append(Row(name, protocol, label, None if (rival, protocol) == (name, first_protocol) else against))
+    return rows
+
+
+def _held_out(cell: Cell, trained_on: Collection[str]) -> Cell:
+    """Where any row trains on a source, every row is scored on its test split, or they would not be comparable."""
+    scoring = cell.scoring
+    source, *others = (Path(source).expanduser().resolve() for source in (scoring.data.source, *trained_on))
+    if "split" in scoring.eval.model_fields_set or source not in others:
+        return cell
+    return replace(cell, scoring=scoring.model_copy(update={"eval": scoring.eval.model_copy(update={"split": "test"})}))
+
+
+def _cell(study: Study, row: Row, test: str, seed: int, overrides: Mapping[str, Any], beside: Path) -> Cell:
+    model = study.models[row.model]
+    own = dict(flatten(study.settings)) | dict(flatten(model.settings))
+    if "seed" in own | dict(overrides):
+        raise UserError("a study has several seeds: give them as seeds=0,1,2")
+    name = model.recipe or study.recipe
+    name = str(beside / name) if name not in bundled("recipe") and (beside / name).is_file() else name
+    fixed = {"seed": seed} | ({"model": model.responder} if model.responder else {})
+    protocol, puzzles = (dict(flatten(v.settings)) for v in (study.protocols[row.protocol], study.tests[test]))
+    training = load_recipe(name, {**own, **overrides, **fixed}) if model.train else None
+    # A test set keeps its own puzzles, or data.source= would turn every test set into the training data.
+    settings = {**own, **protocol, **overrides, **puzzles, **fixed}
+    # These two are given once for the whole study, and apply to the cells that can use them.
+    if not model.train:
+        settings.pop("eval.checkpoints", None)
+    if "eval.inputs" in protocol and settings["eval.inputs"] != "matrix_only":
+        settings.pop("eval.matcher", None)
+    scoring = load_recipe(name, settings)
+    has_source = not model.train or any(key.startswith("data.") for key in puzzles)
+    return Cell(row, test, seed, training, scoring, has_source)
+
+
+def _require_distinct(cells: list[Cell]) -> None:
+    first: dict[str, Row] = {}
+    for cell in cells:
+        what = digest_of([cell.test, bool(cell.training), cell.scoring.model_dump(mode="json")])
+        if first.setdefault(what, cell.row) != cell.row:
+            raise UserError(
+                f"the rows {first[what].name} and {cell.row.name} would be the same experiment: "
+                "leave out the setting that the study varies"
+            )

@@ -1,0 +1,73 @@
+"""A puzzle as a pure function of the settings, the split and an index."""
+
+from functools import partial
+from random import Random
+
+from vcog_train.config import Generator
+from vcog_train.puzzles.images import Picture
+from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.symbolic.drawing import draw
+from vcog_train.symbolic import templates
+from vcog_train.symbolic.generator.cycles import jittered
+from vcog_train.symbolic.explain import describe, explain
+from vcog_train.symbolic.generator.frames import SPLITS, check_settings, frames_of
+
+
+def split_sizes(settings: Generator) -> dict[str, int]:
+    """The size of each split that is not empty. Raises `UserError` for settings that no puzzle can meet."""
+    held_out = bool(settings.held_out_layouts or settings.held_out_glyphs)
+    counts = (settings.count, settings.validation_count, settings.test_count, settings.test_count * held_out)
+    sizes = {split: size for split, size in zip(SPLITS, counts, strict=True) if size}
+    check_settings(settings, sizes)
+    return sizes
+
+
+def levels(settings: Generator) -> list[int]:
+    """Those that some kind of training puzzle reaches, easiest first. Any of them can be generated on its own."""
+    return sorted({level for by_level in frames_of(settings, "train").values() for level in by_level})
+
+
+def may_draw(settings: Generator, template: str) -> bool:
+    """Whether a training puzzle can have these rules, judged by their layout, their level and their split."""
+    layout, patterns = templates.read_name(template)
+    if settings.hold_out_templates and templates.split_of(layout, patterns) != "train":
+        return False
+    frames = (
+        frame for by_level in frames_of(settings, "train").values() for each in by_level.values() for frame in each
+    )
+    return any(frame.layout == layout and templates.level(layout, len(patterns)) in frame.counts for frame in frames)
+
+
+def generate(settings: Generator, split: str, index: int, contrast: bool = False) -> Puzzle:
+    by_kind = frames_of(settings, split)
+    name = f"{settings.seed}/{split}/{index}"  # a string is hashed, so neighbouring seeds share nothing
+    # The mixture has a stream of its own, so that adding a kind leaves the remaining puzzles as they are.
+    mixture, rng = Random(f"{name}/mixture"), Random(name)
+    grey = mixture.random() < settings.greyscale
+    by_level = by_kind[mixture.choice([kind for kind in settings.kinds if kind in by_kind])]
+    level = rng.choice(list(by_level))
+    draft = rng.choice(by_level[level]).draft(rng, settings, level, grey)
+
+    symbols, colours, marks, size = draft.symbols, draft.colours, draft.marks, settings.cell_size
+    layout = symbols.layout
+    grid_lines = rng.random() < 0.5 if settings.grid_lines == "mixed" else settings.grid_lines
+    if marks and rng.random() < settings.jitter:
+        marks = jittered(rng, marks, symbols)
+    matrix = partial(draw.draw_matrix, layout, symbols.cells, colours, size, grid_lines, marks)
+    return Puzzle(
+        id=f"generated/{split}/{index}",
+        benchmark="generated",
+        template=templates.template_name(layout, symbols.rules),
+        matrix=Picture("question.png", matrix),
+        options=tuple(
+            Picture(f"{number}.png", partial(draw.draw_cell, layout, scene, colours, size, marks))
+            for number, scene in enumerate(symbols.options)
+        ),
+        key=draft.key,
+        level=level,
+        layout=layout,
+        distractors=draft.distractors,
+        descriptions=tuple(describe(layout, scene) for scene in symbols.options),
+        reasoning=explain(symbols, contrast),
+        scenes={**symbols.to_json(), "palette": draft.palette, "grid_lines": grid_lines},
+    )

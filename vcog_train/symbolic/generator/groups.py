@@ -1,0 +1,220 @@
+"""RAVEN-like puzzles: groups of equal polygons, with counts, progressions, arithmetic or set operations."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import combinations, islice, product
+from math import prod
+from random import Random
+
+from vcog_train.config import Generator, Kind
+from vcog_train.errors import UserError
+from vcog_train.symbolic import rows
+from vcog_train.symbolic import templates
+from vcog_train.symbolic.generator.distractors import Choices, Option, choose_options, choose_style, most_options
+from vcog_train.symbolic.generator.drafts import Draft
+from vcog_train.symbolic.drawing.palettes import GREYSCALE, PALETTES, hues, shades
+from vcog_train.symbolic.rows import Scale
+from vcog_train.symbolic.scenes import ANY, CONFIGURATIONS, RANKS, Feature, RowRule, Scene, Symbols, grid_name
+
+Template = dict[Feature, str]  # the pattern of each feature that varies
+
+# For each kind, the patterns that it gives an attribute. A puzzle has at least one; its other features may cycle.
+_OWN: dict[Kind, dict[str, Collection[str]]] = {
+    "counts": {"number": rows.CYCLES},
+    "progressions": {"position": rows.SHIFTS} | dict.fromkeys(("number", "size", "shade", "shape"), rows.STEPS),
+    "arithmetic": dict.fromkeys(("number", "size", "shade"), rows.ARITHMETIC),
+    "sets": {"position": rows.SETS},
+}
+_MOST = 8  # values of one feature that the options can need
+_TABLES = 48  # tried for one key in search of a matrix that belongs to the split
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A kind and a layout, with what the settings leave open in them."""
+
+    kind: Kind
+    layout: str
+    share: str | None  # the split whose templates or matrices are drawn; None for all
+    scales: dict[Feature, Scale]
+    free: tuple[Feature, ...]  # may differ between cells or options
+    patterns: dict[Feature, tuple[str, ...]]  # of those that can vary in the matrix
+    counts: dict[int, list[int]]  # level -> the numbers of varying features that give it
+
+    def draft(self, rng: Random, settings: Generator, level: int, grey: bool) -> Draft:
+        count = rng.choice(self.counts[level])
+        template: Template = {}
+        while not _allows(self, settings, template):
+            template = {each: rng.choice(self.patterns[each]) for each in rng.sample(list(self.patterns), count)}
+        style, option_count = choose_style(rng, settings)
+        rules = None
+        while rules is None:
+            options, key = choose_options(rng, style, _choices(rng, self, template), list(template), option_count)
+            drawn = (_rules(rng, self, template, options[key]) for _ in range(_TABLES))
+            rules = next((each for each in drawn if _owns_matrix(self, settings, each)), None)
+        symbols = Symbols(self.layout, rules, tuple(_scene(rng, self, option) for option in options))
+        palette = (
+            GREYSCALE if grey else rng.choice([each for each in PALETTES if each in (settings.palettes or PALETTES)])
+        )
+        return Draft(symbols, key, style, palette, shades(rng.choice(hues(palette))))
+
+
+def layouts(kind: Kind) -> list[str]:
+    return [
+        name
+        for name, slots in CONFIGURATIONS.items()
+        if any(attribute in _OWN[kind] for slot in slots for attribute in slot.attributes)
+    ]
+
+
+def frame(settings: Generator, kind: Kind, layout: str, novel: Collection[str], share: str | None) -> Frame:
+    """With `novel` glyphs, every slot that can take one of them takes nothing else."""
+    scales = _scales(settings, layout, novel)
+    free = tuple(feature for feature in scales if feature[1] in (settings.attributes or feature))
+    patterns = {}
+    for feature in free:
+        wanted = dict.fromkeys([*rows.CYCLES, *_OWN[kind].get(feature[1], ())])
+        if usable := tuple(pattern for pattern in wanted if _ends(scales[feature], pattern) > 1):
+            patterns[feature] = usable
+    if not any(pattern in _OWN[kind].get(each[1], ()) for each in patterns for pattern in patterns[each]):
+        raise UserError(f"{kind} cannot vary in layout {layout}: allow the attribute {' or '.join(_OWN[kind])}")
+    most = len({(slot, "position" if attribute == "number" else attribute) for slot, attribute in patterns})
+    found = Frame(kind, layout, None, scales, free, patterns, templates.counts_by_level(layout, most, settings.levels))
+    if not _narrowed(found, settings).counts:
+        raise UserError(
+            f"layout {layout} has fewer than {most_options(settings)} different options for {kind}: "
+            "allow more attributes or glyphs"
+        )
+    found = _narrowed(replace(found, share=share), settings)
+    if not found.counts:
+        raise UserError(
+            f"layout {layout} has no template of {kind} left for the {share} split: "
+            "allow more levels or attributes, or set hold_out_templates=false"
+        )
+    return found
+
+
+def _scales(settings: Generator, layout: str, novel: Collection[str]) -> dict[Feature, Scale]:
+    allowed = set(settings.glyphs or RANKS["shape"].values()) - set(settings.held_out_glyphs)
+    scales: dict[Feature, Scale] = {}
+    takes_novel = False
+    for number, slot in enumerate(CONFIGURATIONS[layout]):
+        # Four polygons inside a triangle would be too small to tell apart.
+        pool = {
+            rank: name for rank, name in RANKS["shape"].items() if rank > 3 or (layout, number) != ("out_in_four", 0)
+        }
+        unseen = [rank for rank in pool if pool[rank] in novel]
+        takes_novel |= bool(unseen)
+        if not (shapes := unseen or [rank for rank in pool if pool[rank] in allowed]):
+            names = ", ".join(pool.values())
+            raise UserError(f"layout {layout} needs one of these glyphs for its {slot.name} element: {names}")
+        known = {
+            "position": Scale(range(1, 1 << slot.side**2), slot.side**2),
+            "number": Scale(range(1, slot.side**2 + 1)),
+            "size": Scale(tuple(RANKS["size"])),
+            "shade": Scale(tuple(RANKS["shade"])),
+            "shape": Scale(tuple(shapes)),
+        }
+        scales |= {(number, attribute): known[attribute] for attribute in slot.attributes}
+    if novel and not takes_novel:
+        raise UserError(f"layout {layout} takes none of them")
+    return scales
+
+
+@cache
+def _ends(scale: Scale, pattern: str) -> int:
+    """On how many values the pattern can end, up to as many as the options can need."""
+    return len(list(islice((end for end in scale.values if rows.reaches(scale, pattern, end)), _MOST)))
+
+
+def _narrowed(frame: Frame, settings: Generator) -> Frame:
+    """Without the numbers of features for which no template is allowed."""
+
+    def candidates(count: int) -> Iterator[Template]:
+        for features in combinations(frame.patterns, count):
+            if _can_lead(frame, features):
+                for patterns in product(*(frame.patterns[feature] for feature in features)):
+                    yield dict(zip(features, patterns, strict=True))
+
+    counts = {
+        level: [count for count in counts if any(_allows(frame, settings, each) for each in candidates(count))]
+        for level, counts in frame.counts.items()
+    }
+    return replace(frame, counts={level: kept for level, kept in counts.items() if kept})
+
+
+def _can_lead(frame: Frame, features: Collection[Feature]) -> bool:
+    """Places decide a group's number, so only one of the two has a rule."""
+    clash = any(attribute == "number" and (slot, "position") in features for slot, attribute in features)
+    return not clash and any(attribute in _OWN[frame.kind] for _, attribute in features)
+
+
+def _allows(frame: Frame, settings: Generator, template: Template) -> bool:
+    own = _OWN[frame.kind]
+    if not any(pattern in own.get(each[1], ()) for each, pattern in template.items()) or not _can_lead(frame, template):
+        return False
+    if frame.share and settings.hold_out_templates and templates.split_of(frame.layout, template) != frame.share:
+        return False
+    ruled = _ruled(frame, template)
+    return prod(_ends(frame.scales[each], ruled[each]) for each in ruled if each in frame.free) >= most_options(
+        settings
+    )
+
+
+def _ruled(frame: Frame, template: Template) -> Template:
+    """With the constant features. A group whose number varies lies anywhere, and any other has a rule of position."""
+    return {
+        (slot, attribute): template.get((slot, attribute), "constant")
+        for slot, attribute in frame.scales
+        if attribute != ("position" if (slot, "number") in template else "number")
+    }
+
+
+def _choices(rng: Random, frame: Frame, template: Template) -> Choices[int]:
+    """Only values that the feature's rule can end on, so that any option could be the key."""
+    choices = {}
+    for feature, pattern in _ruled(frame, template).items():
+        scale = frame.scales[feature]
+        values = rng.sample(scale.values, len(scale.values))
+        if scale.places:  # near misses, which a glance does not tell apart
+            distances = {value: (value ^ values[0]).bit_count() for value in values}
+            values.sort(key=distances.__getitem__)
+        reached = (value for value in values if rows.reaches(scale, pattern, value))
+        choices[feature] = list(islice(reached, _MOST if feature in frame.free else 1))
+    return choices
+
+
+def _rules(rng: Random, frame: Frame, template: Template, key: Option[int]) -> tuple[RowRule, ...]:
+    rules = []
+    for (slot, attribute), pattern in _ruled(frame, template).items():
+        cells = rows.table(rng, frame.scales[slot, attribute], pattern, key[slot, attribute])
+        if attribute == "number":
+            places = frame.scales[slot, "position"].places
+            while rows.answers(places, sets := [rows.scattered(rng, places, number) for number in cells[:8]]):
+                pass  # places that happened to follow a rule would ask for one arrangement
+            rules.append(
+                RowRule(slot, "position", (*(_name(frame, slot, "position", each) for each in sets), ANY), "none")
+            )
+        rules.append(RowRule(slot, attribute, tuple(_name(frame, slot, attribute, each) for each in cells), pattern))
+    return tuple(rules)
+
+
+def _owns_matrix(frame: Frame, settings: Generator, rules: tuple[RowRule, ...]) -> bool:
+    return settings.hold_out_templates or frame.share in (None, templates.split_of_matrix(frame.layout, rules))
+
+
+def _scene(rng: Random, frame: Frame, option: Option[int]) -> Scene:
+    scene: Scene = tuple({} for _ in CONFIGURATIONS[frame.layout])
+    for (slot, attribute), value in option.items():
+        if attribute == "number":
+            places = rows.scattered(rng, frame.scales[slot, "position"].places, value)
+            scene[slot]["position"] = _name(frame, slot, "position", places)
+        scene[slot][attribute] = _name(frame, slot, attribute, value)
+    return scene
+
+
+def _name(frame: Frame, slot: int, attribute: str, value: int) -> str:
+    if attribute == "position":
+        return grid_name(value, CONFIGURATIONS[frame.layout][slot].side)
+    return str(value) if attribute == "number" else RANKS[attribute][value]

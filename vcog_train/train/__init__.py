@@ -1,1 +1,0 @@
-"""Packing and supervised fine-tuning."""

@@ -1,0 +1,1 @@
+"""Supervised fine-tuning, from packs to a finished run."""

@@ -1,0 +1,149 @@
+"""The run folder: its record, when it may be resumed, and checkpoints that count only once they are whole."""
+
+import logging
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vcog_train.config import Recipe
+from vcog_train.errors import UserError
+from vcog_train.files import exclusive, file_digest, removed_if_unused, require_unused, staged, write_json
+from vcog_train.runs.binding import binding_settings
+from vcog_train.distributed import Ranks
+from vcog_train.runs.resolving import (
+    RESUME,
+    RUN_RECORD,
+    SEAL,
+    SEAL_FORMAT,
+    checkpoint_step,
+    checkpoints,
+    damage,
+    read_run,
+    result,
+)
+
+log = logging.getLogger(__name__)
+
+_PARTIAL = ".*.partial"  # what a killed write leaves behind
+_RESUMABLE_CHECKPOINTS = 2  # older ones keep their adapter, and lose the optimiser's much larger state
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    ranks: Ranks
+    is_writer: bool  # writes what ranks have in common; one rank for each disk
+
+    @classmethod
+    @contextmanager
+    def hold(cls, path: Path, ranks: Ranks) -> Iterator["RunFolder"]:
+        path = path.resolve()
+        with removed_if_unused(path), ExitStack() as stack:
+            is_writer = ranks.sharing(path)[0] == ranks.rank
+            with ranks.together():
+                if is_writer:
+                    stack.enter_context(exclusive(path))
+                    _require_run_or_unused(path)
+            yield cls(path, ranks, is_writer)
+
+    def earlier(self, recipe: Recipe, is_same_data: Callable[[dict[str, Any]], bool]) -> dict[str, Any] | None:
+        """The record of work that this job carries on. A run that never saved has nothing to lose, and restarts."""
+        if not any(self.ranks.gather(bool(checkpoints(self.path)) or self.is_finished)):
+            return None
+        with self.ranks.together():
+            if not (self.path / RUN_RECORD).exists():
+                raise UserError(
+                    f"{self.path} holds a run on some of the machines only: resume on those that it started on, "
+                    "or choose another output="
+                )
+            record = read_run(self.path)
+        self.ranks.require_same({f"the run that {self.path.name} holds": record["started"]})
+        before, now = binding_settings(Recipe.model_validate(record["recipe"])), binding_settings(recipe)
+        self.refuse_changes(
+            [f"{key} was {before[key]} and is now {now[key]}" for key in now if now[key] != before[key]]
+        )
+        if not is_same_data(record):
+            self.refuse_changes([f"the puzzles or annotations of data.source={recipe.data.source} have changed"])
+        return record
+
+    def refuse_changes(self, changes: list[str]) -> None:
+        if changes:
+            state = "a finished" if self.is_finished else "an unfinished"
+            raise UserError(f"{self.path} holds {state} run, and {'; '.join(changes)}. Choose another output=")
+
+    @property
+    def is_finished(self) -> bool:
+        return result(self.path) is not None
+
+    def begin(self, record: dict[str, Any], copies: Mapping[str, Path]) -> None:
+        """The record comes first, since it marks the folder as a run. Nothing relies on the rest before a save."""
+        with self.ranks.together():
+            if self.is_writer:
+                write_json(self.path / RUN_RECORD, record)
+                for name, original in copies.items():
+                    with staged(self.path / name) as stage:
+                        for file in filter(Path.is_file, original.iterdir()):
+                            shutil.copyfile(file, stage / file.name)
+                        shutil.rmtree(self.path / name, ignore_errors=True)
+
+    def write_record(self, record: dict[str, Any]) -> None:
+        with self.ranks.together():
+            if self.is_writer:
+                write_json(self.path / RUN_RECORD, record)
+
+    def newest_checkpoint(self) -> Path | None:
+        """The last one that is whole on every disk."""
+        everywhere = self.ranks.gather({path.name for path in checkpoints(self.path)})
+        for name in sorted(set.intersection(*everywhere), key=lambda name: -checkpoint_step(Path(name))):
+            problems = list(filter(None, self.ranks.gather(self.is_writer and damage(self.path / name, resuming=True))))
+            if not problems:
+                log.info("Resuming from %s.", name)
+                return self.path / name
+            log.warning("Cannot resume from %s (%s): falling back to the checkpoint before it.", name, problems[0])
+        log.warning("No checkpoint is whole, so training starts again.")
+        return None
+
+    @contextmanager
+    def sealed(self, name: str) -> Iterator[Path]:
+        """A folder that all ranks write into. It takes its name once its files are on disk and listed."""
+        stage = self.path / f".{name}.partial"
+        try:
+            with self.ranks.together():
+                for stale in self.path.glob(_PARTIAL) if self.is_writer else ():
+                    shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
+                if self.is_writer:
+                    stage.mkdir()
+            yield stage  # not `together`, since DeepSpeed's save holds collectives
+            self.ranks.wait()
+            with self.ranks.together():
+                if self.is_writer:
+                    self._seal(stage, self.path / name)
+        finally:
+            if self.is_writer:
+                shutil.rmtree(stage, ignore_errors=True)
+
+    def _seal(self, stage: Path, final: Path) -> None:
+        files = sorted(path for path in stage.rglob("*") if path.is_file())
+        digests = {path.relative_to(stage).as_posix(): file_digest(path) for path in files}
+        write_json(stage / SEAL, {"format": SEAL_FORMAT, "files": digests})
+        for path in [*files, stage / SEAL]:
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+        shutil.rmtree(final, ignore_errors=True)  # a damaged checkpoint of the same step
+        stage.rename(final)
+
+    def prune(self, step: int | None) -> None:
+        """Drop optimiser states that are no longer needed after saving at `step`, or at all once finished."""
+        saved = [path for path in checkpoints(self.path) if step is None or checkpoint_step(path) <= step]
+        for checkpoint in saved[: -_RESUMABLE_CHECKPOINTS if step else None] if self.is_writer else ():
+            shutil.rmtree(checkpoint / RESUME, ignore_errors=True)
+
+
+def _require_run_or_unused(path: Path) -> None:
+    # Other tools write a file of this name too.
+    if not ((path / RUN_RECORD).exists() and {"recipe", "started"} <= read_run(path).keys()):
+        require_unused(path)

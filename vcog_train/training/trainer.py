@@ -1,0 +1,190 @@
+"""`transformers.Trainer` on packs. It keeps the loop, the optimiser and DDP or DeepSpeed; data and saves are ours."""
+
+import io
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import set_peft_model_state_dict
+from torch.utils.data import DataLoader, Subset
+from transformers import PrinterCallback, Trainer, TrainingArguments
+
+from vcog_train.config import Recipe
+from vcog_train.errors import UserError
+from vcog_train.files import write_json
+from vcog_train.model.adapters import read_adapter, save_adapter
+from vcog_train.model.loading import Base
+from vcog_train.model.provenance import own_record
+from vcog_train.distributed import STEP_TIMEOUT
+from vcog_train.runs.resolving import OWN_RECORD, RESUME
+from vcog_train.model.full_finetuning import restore_full_model, save_full_model
+from vcog_train.training import zero
+from vcog_train.training.batches import Batch, summed_loss
+from vcog_train.training.monitor import Monitor
+from vcog_train.training.optimizer import make_optimizer
+
+_SCHEDULES = {"cosine": "cosine", "linear": "linear", "constant": "constant_with_warmup"}
+_MOST_STEPS_UNSAVED = 200
+
+
+class PackTrainer(Trainer):
+    loss_is_scaled_for_ga = True  # each pack's loss is already divided by its update's target tokens
+
+    def __init__(
+        self,
+        model: Any,
+        base: Base,
+        dtype: torch.dtype,
+        batches: Any,
+        validation: Any,
+        monitor: Monitor,
+        record: dict[str, Any],
+    ) -> None:
+        self.base, self.batches, self.validation, self.monitor = base, batches, validation, monitor
+        self.recipe, self.folder, self.ranks = monitor.recipe, monitor.folder, monitor.folder.ranks
+        self.record = record
+        self.in_bf16 = dtype == torch.bfloat16
+        super().__init__(model, self._arguments(self.recipe), train_dataset=batches, callbacks=[monitor])
+        self.remove_callback(PrinterCallback)
+        assert self.accelerator.num_processes == self.ranks.size, "the ranks would not share their gradients"
+        assert self.is_deepspeed_enabled == (self.ranks.zero_stage is not None)
+
+    def _arguments(self, recipe: Recipe) -> TrainingArguments:
+        settings, stream = recipe.train, self.monitor.stream
+        per_epoch = -(-stream.epoch // stream.batch_size)
+        schedule: dict[str, Any] = {"lr_scheduler_type": _SCHEDULES.get(settings.schedule, "warmup_stable_decay")}
+        if settings.schedule == "late_decay":
+            schedule["lr_scheduler_kwargs"] = {"num_decay_steps": stream.steps // 4, "decay_type": "linear"}
+        # `_loss` has its own autocast. Accelerate's would also copy all logits to fp32, so only DeepSpeed is told.
+        told_bf16 = self.in_bf16 and self.ranks.zero_stage is not None
+        zero.override_launcher(told_bf16)
+        one_disk = sum(self.ranks.gather(self.folder.is_writer)) == 1
+        arguments = TrainingArguments(
+            output_dir=str(self.folder.path),
+            max_steps=stream.steps,
+            per_device_train_batch_size=1,
+            gradient_accumulation_steps=self.batches.per_update,
+            learning_rate=settings.learning_rate,
+            warmup_steps=int(settings.warmup * stream.steps),
+            max_grad_norm=settings.max_grad_norm,
+            bf16=told_bf16,
+            use_cpu=self.ranks.device.type == "cpu",
+            seed=recipe.seed,
+            logging_steps=1,
+            logging_nan_inf_filter=False,
+            save_steps=settings.save_every or min(per_epoch, _MOST_STEPS_UNSAVED),
+            save_on_each_node=True,
+            report_to="none",
+            disable_tqdm=True,
+            ddp_find_unused_parameters=False,
+            ddp_broadcast_buffers=False,
+            ddp_timeout=int(STEP_TIMEOUT.total_seconds()),
+            deepspeed=zero.config(self.in_bf16, one_disk) if self.ranks.zero_stage is not None else None,
+            **schedule,
+        )
+        arguments._n_gpu = min(arguments.n_gpu, 1)  # one process that sees several GPUs would use DataParallel
+        return arguments
+
+    def create_optimizer(self, model: Any = None) -> torch.optim.Optimizer:
+        self.optimizer = make_optimizer(self.model, self.base.family, self.recipe.train)
+        return self.optimizer
+
+    def get_train_dataloader(self) -> DataLoader[Batch]:
+        return DataLoader(self.batches, batch_size=None)  # not through Accelerate: the packs are already this rank's
+
+    def get_resumed_dataloader(self, dataloader: DataLoader[Batch], num_batches: int) -> DataLoader[Batch]:
+        return DataLoader(Subset(self.batches, range(num_batches, len(self.batches))), batch_size=None)
+
+    def get_batch_samples(self, epoch_iterator: Iterator[Batch], num_batches: int, device: Any) -> tuple[Any, None]:
+        return [{"batch": next(epoch_iterator)} for _ in range(num_batches)], None
+
+    def compute_loss(self, model: Any, inputs: dict[str, Batch], **kwargs: Any) -> torch.Tensor:
+        batch = inputs["batch"]
+        if self.recipe.lora.dropout:  # seeded by the pack, so that a resumed run needs no saved random state
+            torch.manual_seed(self.recipe.seed * 1_000_003 + batch.number)
+        # DDP and ZeRO average over ranks, and the weight is meant for a sum.
+        return self._loss(model, batch) * (batch.weight * self.ranks.size)
+
+    def _loss(self, model: Any, batch: Batch) -> torch.Tensor:
+        with torch.autocast(self.ranks.device.type, torch.bfloat16, enabled=self.in_bf16):
+            return summed_loss(model, batch, self.batches.tokenizer, self.ranks.device)
+
+    def floating_point_ops(self, inputs: Any) -> int:
+        return 0  # Trainer's count, which nothing here reads, walks all parameters for each pack
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        if "loss" in logs:
+            if self.accelerator.optimizer_step_was_skipped:  # ZeRO-3 would go on, and report the last finite norm
+                logs["grad_norm"] = math.inf
+            self.monitor.record(self.state, {name: float(value) for name, value in logs.items() if value is not None})
+
+    @torch.no_grad()
+    def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
+        self.control.should_evaluate = False
+        self.model_wrapped.eval()
+        if measures := self._validate():
+            self.monitor.record(self.state, measures)
+        return {}
+
+    def _validate(self) -> dict[str, float]:
+        loss, tokens = 0.0, 0
+        for batch in DataLoader(self.validation, batch_size=None):
+            value = self._loss(self.model_wrapped, batch).item()  # a filler too, since ZeRO-3 ranks run in step
+            loss, tokens = (loss + value, tokens + len(batch.pack.targets)) if batch.weight else (loss, tokens)
+        losses, counts = zip(*self.ranks.gather((loss, tokens)), strict=True)
+        return {"validation_loss": sum(losses) / sum(counts)} if sum(counts) else {}
+
+    def _maybe_log_save_evaluate(self, *args: Any, **kwargs: Any) -> None:
+        self.control.should_evaluate |= self.control.should_save and not self.monitor.stop_signal
+        super()._maybe_log_save_evaluate(*args, **kwargs)
+
+    def _save_checkpoint(self, model: Any, trial: Any) -> None:
+        step = self.state.global_step
+        with self.saved(f"checkpoint-{step}", step) as stage:
+            state = stage / RESUME
+            with self.ranks.together():
+                if self.folder.is_writer:
+                    state.mkdir()
+                    self.state.save_to_json(str(state / "trainer_state.json"))
+                    _save_state(self.lr_scheduler.state_dict(), state / "scheduler.pt")
+                    if not self.is_deepspeed_enabled:
+                        _save_state(self.optimizer.state_dict(), state / "optimizer.pt")
+            if self.is_deepspeed_enabled:
+                zero.save(self.model_wrapped, state, _save_state, self.folder.is_writer)
+        self.folder.prune(step)
+
+    @contextmanager
+    def saved(self, name: str, checkpoint: int | None = None) -> Iterator[Path]:
+        """A sealed folder with the adapter or whole model, the run's record, and whatever else the block writes."""
+        trained = {name: parameter for name, parameter in self.model.named_parameters() if parameter.requires_grad}
+        weights = zero.full_weights(trained) if self.is_deepspeed_enabled else trained
+        if not all(weight.isfinite().all() for weight in weights.values()):
+            raise UserError(f"the weights are not finite at step {self.state.global_step}: lower train.learning_rate")
+        with self.folder.sealed(name) as stage:
+            with self.ranks.together():
+                if self.folder.is_writer and self.recipe.full_finetuning:
+                    save_full_model(self.base.config, self.base.processor, weights, stage)
+                elif self.folder.is_writer:
+                    save_adapter(self.model, weights, self.base.name, self.base.revision, stage)
+                if self.folder.is_writer:
+                    write_json(stage / OWN_RECORD, own_record(self.record, checkpoint))
+            yield stage
+
+    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
+        checkpoint = Path(resume_from_checkpoint).parent
+        if self.recipe.full_finetuning:
+            restore_full_model(self.model, checkpoint)
+        else:
+            set_peft_model_state_dict(self.model, read_adapter(checkpoint))
+
+    def _load_rng_state(self, checkpoint: str) -> None:
+        """There is none: see `compute_loss`."""
+
+
+def _save_state(state: Any, path: Path) -> None:
+    buffer = io.BytesIO()  # writing to a file itself, torch would report a full disk as "unexpected pos"
+    torch.save(state, buffer)
+    path.write_bytes(buffer.getbuffer())

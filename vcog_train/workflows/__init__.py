@@ -1,0 +1,1 @@
+"""One use case each: what the commands and the Python interface do."""
