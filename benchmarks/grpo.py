@@ -15,11 +15,11 @@ from typing import Any
 import torch
 from case import Case, Common
 from command_line import read_settings
+from vcog_train.runs.resolving import ResolvedModel, resolve_model
 
 from vcog_train.files import write_json
 from vcog_train.model.families import lora_modules
 from vcog_train.model.loading import Base
-from vcog_train.runs.resolving import ResolvedModel, resolve_model
 from vcog_train.training.stream import Stream
 
 GROUP_SIZE, RANK, LEARNING_RATE = 8, 32, 2e-5

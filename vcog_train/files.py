@@ -16,6 +16,8 @@ from filelock import FileLock, Timeout
 
 from vcog_train.errors import UserError
 
+StrPath = str | os.PathLike[str]
+
 MAX_TEXT_BYTES = 2**30
 PROBE = ".probe-"  # starts the names of the files by which ranks find out whether they share a disk
 

@@ -1,12 +1,12 @@
 """An ordered map over all cores that holds only a few chunks at a time."""
 
-import multiprocessing
 import os
 import signal
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Future
 from itertools import islice
 from typing import TypeVar
 
@@ -15,6 +15,7 @@ Result = TypeVar("Result")
 
 CHUNK = 16
 MAX_WORKERS = 16
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 def available_cores() -> int:
@@ -29,8 +30,10 @@ def parallel_map(
     if workers < 2:
         yield from map(function, items)
         return
-    # Forking a process that has loaded torch can deadlock.
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), initializer=_start_worker) as pool:
+    # Forking a process that has loaded torch can deadlock, and spawning runs a user's script again. loky does neither.
+    from loky import ProcessPoolExecutor
+
+    with ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD) as pool:
         pending: deque[Future[list[Result]]] = deque()
         while chunk := list(islice(items, CHUNK)):
             pending.append(pool.submit(_map_chunk, function, chunk))
@@ -44,14 +47,12 @@ def _map_chunk(function: Callable[[Item], Result], items: Sequence[Item]) -> lis
     return [function(item) for item in items]
 
 
-def _start_worker() -> None:
+def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
 
 
-def _exit_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
+def _exit_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
     os._exit(1)

@@ -1,4 +1,4 @@
-"""Whether this process is ours. Only then may we set its signal handlers, its allocator and other libraries' logging."""
+"""Whether this process is ours. Only then may we set its signal handlers, its allocator or others' logging."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -14,9 +14,9 @@ from timing import read_job, report
 from vcog_train.cli.main import main
 from vcog_train.model.decoding.greedy import Decoder
 from vcog_train.model.loading import Base
-from vcog_train.training.monitor import Monitor
 from vcog_train.training.grpo.rewards import Rewards
 from vcog_train.training.grpo.rollouts import Rollouts
+from vcog_train.training.monitor import Monitor
 
 if __name__ == "__main__":
     job, clock = read_job(), Clock()

@@ -9,8 +9,7 @@ import pytest
 from PIL import Image
 
 from vcog_train.config import Data, Generator
-from vcog_train.data_prep import fetch
-from vcog_train.data_prep import splits
+from vcog_train.data_prep import fetch, splits
 from vcog_train.data_prep.prepared import Prepared
 from vcog_train.data_prep.selection import select
 from vcog_train.data_prep.sources import read_source

@@ -9,13 +9,13 @@ from exams import metrics, rows, scores
 from safetensors.torch import load_file, save_file
 from tiny_others import TEMPLATES, save_stock_model
 from transformers import AutoModelForImageTextToText
+from vcog_train.runs.resolving import resolve_model
 
 from vcog_train.chat import DIRECT, THINK, Sample, chat_for, text_message, write_answer
 from vcog_train.config import Eval
 from vcog_train.data_prep.sources import read_source
 from vcog_train.evaluation import runner
 from vcog_train.evaluation.responders.local import LocalModel
-from vcog_train.runs.resolving import resolve_model
 from vcog_train.puzzles.images import Picture
 
 STOCK = ("llava_next", "internvl")

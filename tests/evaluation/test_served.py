@@ -13,9 +13,9 @@ from PIL import Image
 
 from vcog_train.chat import Reply, Sample
 from vcog_train.config import load_recipe
-from vcog_train.evaluation.reply_cache import ReplyCache
 from vcog_train.evaluation.predictions import FinalReply
-from vcog_train.evaluation.responders.opening import resolve_responder, open_responder
+from vcog_train.evaluation.reply_cache import ReplyCache
+from vcog_train.evaluation.responders.opening import open_responder, resolve_responder
 
 
 @pytest.fixture(scope="module")

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 from hub_server import serve
+from vcog_train.runs.resolving import OWN_RECORD, resolve_model
 
 from vcog_train.errors import UserError
 from vcog_train.model.loading import Base
 from vcog_train.model.provenance import own_record, require_same_base
-from vcog_train.runs.resolving import OWN_RECORD, resolve_model
 
 DIRECT = ("train.max_steps=2", "train.save_every=1", "image_size=56", "data.reasoning=none")
 OTHER = ("train.max_steps=2", "train.save_every=1", "image_size=64", "eval.max_new_tokens=8")

@@ -11,6 +11,7 @@ from hub_server import serve
 from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForImageTextToText
+from vcog_train.runs.resolving import resolve_model
 
 from vcog_train.chat import THINK, Sample, chat_for
 from vcog_train.config import Eval, Generator
@@ -18,9 +19,8 @@ from vcog_train.data_prep.selection import GeneratedPuzzles
 from vcog_train.errors import UserError
 from vcog_train.evaluation.responders.local import LocalModel
 from vcog_train.model.adapters import adapter_digest
-from vcog_train.model.loading import Base
-from vcog_train.runs.resolving import resolve_model
 from vcog_train.model.decoding.generate import GenerateDecoder
+from vcog_train.model.loading import Base
 
 VIT = "vit.safetensors"
 

@@ -5,9 +5,9 @@ import torch
 
 from vcog_train.chat import THINK, Sample, chat_for
 from vcog_train.config import Generator
+from vcog_train.distributed import Ranks
 from vcog_train.model.feature_cache import FeatureCache
 from vcog_train.model.loading import Base
-from vcog_train.distributed import Ranks
 from vcog_train.model.tokens import Tokenizer
 from vcog_train.symbolic.generator.generate import generate
 

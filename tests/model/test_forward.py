@@ -12,20 +12,20 @@ from transformers import AutoModelForImageTextToText
 
 from vcog_train.chat import DIRECT, THINK, Sample, chat_for, text_message, write_answer, write_reply
 from vcog_train.config import Generator, Lora
+from vcog_train.distributed import Ranks
 from vcog_train.errors import UserError
-from vcog_train.model.kernels import matmul_attention
 from vcog_train.model.adapters import add_lora, save_adapter
 from vcog_train.model.decoding.greedy import Decoder
 from vcog_train.model.feature_cache import FeatureCache
+from vcog_train.model.kernels import matmul_attention
+from vcog_train.model.kernels.fused import fuse_lora, token_losses
 from vcog_train.model.kernels.inference import for_inference
 from vcog_train.model.loading import Base
 from vcog_train.model.packs import pack
-from vcog_train.distributed import Ranks
 from vcog_train.model.tokens import Tokenizer
 from vcog_train.puzzles.images import Picture
 from vcog_train.symbolic.generator.generate import generate
 from vcog_train.training.batches import Batch, summed_loss, target_logits
-from vcog_train.model.kernels.fused import fuse_lora, token_losses
 from vcog_train.training.stream import tokenise
 
 CPU = torch.device("cpu")

@@ -17,12 +17,12 @@ from transformers import AutoProcessor
 
 from vcog_train.chat import THINK, Sample, chat_for
 from vcog_train.cli.main import main
-from vcog_train.publishing import write as exporting
-from vcog_train.publishing.card import model_card
 from vcog_train.model.loading import Base, _import_bitsandbytes_offline
 from vcog_train.model.memory import Memory
 from vcog_train.model.provenance import public_record
 from vcog_train.model.tokens import Tokenizer
+from vcog_train.publishing import write as exporting
+from vcog_train.publishing.card import model_card
 from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Puzzle
 

@@ -13,8 +13,8 @@ from PIL import Image
 from vcog_train.chat import THINK, Chat, Reply, prompt_messages, text_message
 from vcog_train.config import Api
 from vcog_train.errors import UserError
-from vcog_train.remote.client import MAX_FAILURES_IN_A_ROW, ApiModel, is_api_model
 from vcog_train.puzzles.images import Picture
+from vcog_train.remote.client import MAX_FAILURES_IN_A_ROW, ApiModel, is_api_model
 
 KEY = "sk-test-0123456789"
 HELLO = Chat([text_message("user", "Hello")], ())

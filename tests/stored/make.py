@@ -9,7 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 HERE = Path(__file__).resolve().parent
-FULL_MODEL = "recipe=nano nano.width=32 nano.layers=1 nano.vision_width=32 nano.vision_layers=1 nano.patch=16 nano.merge=2"
+FULL_MODEL = (
+    "recipe=nano nano.width=32 nano.layers=1 nano.vision_width=32 nano.vision_layers=1 nano.patch=16 nano.merge=2"
+)
 FULL_MODEL += " data.generator.validation_count=0 data.generator.test_count=1 data.generator.cell_size=32"
 QUICK = "train.precision=fp32 train.batch_size=2 train.max_steps=2"
 ADAPTER = f"model=whole data.source=prepared lora.rank=1 train.learning_rate=0.1 {QUICK}"

@@ -12,8 +12,8 @@ from tiny_others import save_matcher
 from vcog_train.config import Data, bundled, load_recipe
 from vcog_train.data_prep.selection import select
 from vcog_train.evaluation.paired import difference
-from vcog_train.studies.specification import load_study
 from vcog_train.studies.formats import Table
+from vcog_train.studies.specification import load_study
 
 QUICK = [
     *("seeds=0", "data.limit=2", "image_size=56", "eval.max_new_tokens=2", "eval.likelihood=false"),

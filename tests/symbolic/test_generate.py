@@ -15,8 +15,8 @@ from vcog_train.config import Generator
 from vcog_train.data_prep import generated
 from vcog_train.errors import UserError
 from vcog_train.puzzles.images import Picture
-from vcog_train.symbolic.drawing import draw
 from vcog_train.symbolic import templates
+from vcog_train.symbolic.drawing import draw
 from vcog_train.symbolic.generator.generate import generate, split_sizes
 from vcog_train.symbolic.scenes import LAYOUTS, Rule, Symbols
 

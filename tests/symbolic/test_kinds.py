@@ -13,9 +13,9 @@ from vcog_train.config import Generator
 from vcog_train.errors import UserError
 from vcog_train.evaluation.responders.controls import most_typical
 from vcog_train.symbolic.check import check, error_kind
+from vcog_train.symbolic.drawing.palettes import PALETTES, hues, shades
 from vcog_train.symbolic.explain import describe, explain
 from vcog_train.symbolic.generator.generate import generate, levels, split_sizes
-from vcog_train.symbolic.drawing.palettes import PALETTES, hues, shades
 from vcog_train.symbolic.scenes import CONFIGURATIONS, LAYOUTS, RowRule, Symbols
 from vcog_train.symbolic.solve import solve
 

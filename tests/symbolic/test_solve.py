@@ -13,10 +13,10 @@ from vcog_train.config import Generator
 from vcog_train.data_prep.sources import read_source
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.symbolic.drawing.draw import draw_cell, draw_matrix
-from vcog_train.symbolic.generator.generate import generate
 from vcog_train.symbolic.drawing.glyphs import Kit, mars_kits
-from vcog_train.symbolic.perception.infer import infer_rules
 from vcog_train.symbolic.drawing.palettes import PALETTES
+from vcog_train.symbolic.generator.generate import generate
+from vcog_train.symbolic.perception.infer import infer_rules
 from vcog_train.symbolic.scenes import FIXED_VALUES, LAYOUTS, SPARE_VALUES, Rule, Symbols
 from vcog_train.symbolic.solve import Solution, solve
 

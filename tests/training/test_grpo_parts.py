@@ -8,21 +8,21 @@ from tiny import FAMILIES
 
 from vcog_train.chat import THINK, Reply, Sample, chat_for, write_reply
 from vcog_train.config import Generator, Lora, Recipe, validate
+from vcog_train.distributed import Ranks
 from vcog_train.model.adapters import add_lora
 from vcog_train.model.decoding.greedy import Decoder
+from vcog_train.model.decoding.sampling import sample
+from vcog_train.model.kernels.fused import fuse_lora
 from vcog_train.model.loading import Base
 from vcog_train.model.packs import pack
-from vcog_train.distributed import Ranks
-from vcog_train.model.decoding.sampling import sample
 from vcog_train.model.tokens import Tokenizer
 from vcog_train.symbolic.generator.generate import generate
 from vcog_train.training.batches import Batch, images_for, target_logits
-from vcog_train.model.kernels.fused import fuse_lora
-from vcog_train.training.grpo.trainer import policy_loss
-from vcog_train.training.memory_plan import MemoryPlan
 from vcog_train.training.grpo.policy import HeldFeatures, Policy
 from vcog_train.training.grpo.rewards import Rewards, advantages, rewards
 from vcog_train.training.grpo.rollouts import Rollouts
+from vcog_train.training.grpo.trainer import policy_loss
+from vcog_train.training.memory_plan import MemoryPlan
 
 CPU = torch.device("cpu")
 SAMPLES = [

@@ -9,11 +9,11 @@ import transformers as tf
 from jobs import record
 
 from vcog_train.config import load_recipe
+from vcog_train.distributed import Ranks
 from vcog_train.errors import UserError
 from vcog_train.model.kernels import matmul_attention
 from vcog_train.model.loading import Base
 from vcog_train.model.memory import GIB, Memory
-from vcog_train.distributed import Ranks
 from vcog_train.training.memory_plan import Lengths, activation_bytes, plan
 from vcog_train.training.trainer import PackTrainer
 

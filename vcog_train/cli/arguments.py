@@ -36,8 +36,8 @@ class Arguments:
                 raise UserError(f"{key}= is required. Usage: {self.usage}")
 
     def allow_only(self, *keys: str) -> None:
-        for key in self.without(*keys):
-            raise UserError(f"unknown setting '{key}'. Usage: {self.usage}")
+        if others := list(self.without(*keys)):
+            raise UserError(f"unknown setting '{others[0]}'. Usage: {self.usage}")
 
     def without(self, *keys: str) -> dict[str, str]:
         return {key: value for key, value in self.settings.items() if key not in keys}

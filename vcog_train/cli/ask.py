@@ -7,10 +7,10 @@ from vcog_train.chat import Sample
 from vcog_train.cli.arguments import Arguments
 from vcog_train.config import Eval, load_recipe
 from vcog_train.errors import UserError
-from vcog_train.evaluation.reply_cache import ReplyCache
 from vcog_train.evaluation.predictions import Prediction
 from vcog_train.evaluation.protocols import DESCRIBED, as_shown
-from vcog_train.evaluation.responders.opening import ChatResponder, resolve_responder, open_responder
+from vcog_train.evaluation.reply_cache import ReplyCache
+from vcog_train.evaluation.responders.opening import ChatResponder, open_responder, resolve_responder
 from vcog_train.files import digest_of
 from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Puzzle

@@ -18,13 +18,13 @@ from vcog_train.data_prep.seen import Seen
 from vcog_train.data_prep.selection import Selection, from_prepared, select
 from vcog_train.errors import UserError
 from vcog_train.evaluation.protocols import PLAIN, as_shown, choose_examples, protocol_name, protocol_settings
-from vcog_train.evaluation.responders.opening import ChatResponder, resolve_responder, open_responder, public_name
+from vcog_train.evaluation.responders.opening import ChatResponder, open_responder, public_name, resolve_responder
 from vcog_train.evaluation.runner import PUZZLES, EvalSet, Identity, Shard, evaluate, require_own
 from vcog_train.evaluation.summary import summary
 from vcog_train.files import digest_of, exclusive, staged, write_json
-from vcog_train.runs.resolving import SCORES, ResolvedModel, checkpoint_step, checkpoints, damage
 from vcog_train.puzzles.names import RAVEN_NOTE
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.runs.resolving import SCORES, ResolvedModel, checkpoint_step, checkpoints, damage
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +105,7 @@ def _select(
     own = {key: value for key, value in flatten(resolved.record["recipe"]) if key.startswith(_INHERITED)}
     if resolved.record["recipe"]["data"]["source"] != "generated":  # then its counts were not those of any split
         own = {key: value for key, value in own.items() if not key.endswith("count")}
-    asked = dict(flatten(recipe.model_dump(exclude_unset=True)))
+    asked = {key: value for key, value in recipe.given().items() if value is not None or key not in _INHERITED}
     inherited = validate(Recipe, own, asked | {"data.think": False})
     if resolved.run and not has_source:
         if key := next((key for key in given if key.startswith("data.generator.")), None):

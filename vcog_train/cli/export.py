@@ -14,8 +14,8 @@ from vcog_train.data_prep.prepared import Prepared
 from vcog_train.data_prep.selection import GeneratedPuzzles
 from vcog_train.errors import UserError
 from vcog_train.files import cache_folder, require_unused
-from vcog_train.runs.resolving import EXPORT_RECORD, OWN_RECORD, ResolvedModel, resolve_model
 from vcog_train.publishing.upload import Repository, export_files, require_hub_id
+from vcog_train.runs.resolving import EXPORT_RECORD, OWN_RECORD, ResolvedModel, resolve_model
 
 log = logging.getLogger(__name__)
 

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from vcog_train.cli.arguments import Arguments
 from vcog_train.errors import Stopped, UserError, first_line, full_disk
+from vcog_train.process import owning_process
 
 _SECONDS_FOR_FIRST_RANK = 5
 
@@ -19,7 +20,10 @@ _SECONDS_FOR_FIRST_RANK = 5
 COMMANDS = {
     "demo": ("[output=DIR]", "Generate puzzles, tune SmolVLM-256M on them, and compare before with after."),
     "prepare": ("[recipe=vcog] data.source=SOURCE output=DIR", "Split puzzles and write them as chat samples."),
-    "train": ("[recipe=vcog] [model=MODEL] [data.source=SOURCE] [output=RUN]", "Prepare what is lacking, then train."),
+    "train": (
+        "[recipe=vcog] [model=MODEL] [data.source=SOURCE] [output=RUN] [dry_run=true]",
+        "Prepare what is lacking, then train. A dry run shows the recipe, splits, memory plan and a sample.",
+    ),
     "eval": ("model=RESPONDER [data.source=SOURCE] output=DIR", "Score a model, a run, a checkpoint or a control."),
     "score": ("PREDICTIONS [output=DIR]", "Work out metrics from our predictions or from the paper's authors'."),
     "ask": ("model=RESPONDER MATRIX OPTION...", "Answer one puzzle from image files."),
@@ -72,7 +76,8 @@ def main(argv: Sequence[str]) -> int:
 
             print(f"usage: {usage}\n\n{COMMANDS[name][1]}\n{settings_help(name)}")
         else:
-            importlib.import_module(f"vcog_train.cli.{name}").run(Arguments.parse(words, usage))
+            with owning_process():
+                importlib.import_module(f"vcog_train.cli.{name}").run(Arguments.parse(words, usage))
     except Stopped as stop:
         return _stop(str(stop), stop.exit_code)
     except KeyboardInterrupt as stop:

@@ -7,11 +7,11 @@ from pathlib import Path
 from vcog_train.cli.arguments import Arguments
 from vcog_train.data_prep.prepared import Prepared, is_prepared
 from vcog_train.errors import UserError
-from vcog_train.reporting.panels import gather
-from vcog_train.reporting.page import MARK, render
 from vcog_train.evaluation.runner import PUZZLES
 from vcog_train.files import overwrite
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.reporting.page import MARK, render
+from vcog_train.reporting.panels import gather
 
 log = logging.getLogger(__name__)
 

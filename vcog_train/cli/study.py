@@ -17,18 +17,18 @@ from vcog_train.data_prep.prepare import check_settings
 from vcog_train.data_prep.selection import select
 from vcog_train.data_prep.splits import TESTED
 from vcog_train.errors import UserError
-from vcog_train.studies import lmms_eval
-from vcog_train.evaluation.responders.controls import CONTROLS
 from vcog_train.evaluation.protocols import as_shown
-from vcog_train.evaluation.responders.opening import resolve_responder, open_responder
-from vcog_train.studies.table import tabulate
+from vcog_train.evaluation.responders.controls import CONTROLS
+from vcog_train.evaluation.responders.opening import open_responder, resolve_responder
 from vcog_train.evaluation.runner import require_own
-from vcog_train.studies.specification import EVALS, RUNS, Cell, load_study
-from vcog_train.studies.record import ScoredCell, StudyRecord, earlier_cells, joined, require_own_tables, write_table
 from vcog_train.files import exclusive, require_unused
 from vcog_train.model.allocator import release_freed_memory
 from vcog_train.remote.client import is_api_model
 from vcog_train.runs.resolving import resolve_model, result
+from vcog_train.studies import lmms_eval
+from vcog_train.studies.record import ScoredCell, StudyRecord, earlier_cells, joined, require_own_tables, write_table
+from vcog_train.studies.specification import EVALS, RUNS, Cell, load_study
+from vcog_train.studies.table import tabulate
 from vcog_train.training.lineage import Parent, inherit_data
 
 log = logging.getLogger(__name__)

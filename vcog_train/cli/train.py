@@ -16,9 +16,9 @@ from vcog_train.data_prep.seen import Seen
 from vcog_train.data_prep.selection import Selection, select
 from vcog_train.data_prep.splits import SPLITS, TESTED
 from vcog_train.errors import UserError
-from vcog_train.runs.resolving import INITIAL, result
 from vcog_train.puzzles.names import mars_rules
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.runs.resolving import INITIAL, result
 from vcog_train.training.lineage import Parent, inherit_data
 
 log = logging.getLogger(__name__)

@@ -15,20 +15,20 @@ from tqdm import tqdm
 
 from vcog_train.chat import Sample
 from vcog_train.config import Data
-from vcog_train.data_prep.reasoning import teacher
-from vcog_train.data_prep.reasoning.annotations import from_descriptions, from_file
 from vcog_train.data_prep.overlap import describe_overlap, find_overlap
 from vcog_train.data_prep.prepared import Prepared, write_manifest, write_split
+from vcog_train.data_prep.reasoning import teacher
+from vcog_train.data_prep.reasoning.annotations import from_descriptions, from_file
 from vcog_train.data_prep.recognition import recognised
 from vcog_train.data_prep.review import write_review
 from vcog_train.data_prep.selection import Selection
 from vcog_train.data_prep.splits import SPLITS, TRAINED
 from vcog_train.errors import UserError
 from vcog_train.files import cache_folder, digest_of, read_text, staged
-from vcog_train.remote.public import served_name
 from vcog_train.parallel import parallel_map
 from vcog_train.puzzles.images import Picture, pixel_digest, png_bytes
 from vcog_train.puzzles.puzzle import Puzzle, Reasoning
+from vcog_train.remote.public import served_name
 from vcog_train.version import code_digest
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ from typing import Any, overload
 
 from vcog_train.config import Data, Generator
 from vcog_train.data_prep.fetch import fetch
-from vcog_train.data_prep.hub.contents import Contents, download_all
 from vcog_train.data_prep.hub.cache import Snapshot
+from vcog_train.data_prep.hub.contents import Contents, download_all
 from vcog_train.data_prep.hub.outline import Outline
 from vcog_train.data_prep.prepared import Prepared, is_prepared
 from vcog_train.data_prep.recognition import recognise_users

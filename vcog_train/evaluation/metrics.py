@@ -8,9 +8,9 @@ from typing import Any, get_args
 from vcog_train.evaluation.people import beside_people
 from vcog_train.evaluation.predictions import PUBLISHED_OPTIONS, USAGE, Prediction, Status
 from vcog_train.evaluation.statistics import interval
-from vcog_train.runs.resolving import METRICS_FORMAT
 from vcog_train.puzzles.names import is_raven
 from vcog_train.puzzles.puzzle import LETTERS
+from vcog_train.runs.resolving import METRICS_FORMAT
 
 FORMAT = METRICS_FORMAT
 METRICS = "metrics.json"

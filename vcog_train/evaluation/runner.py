@@ -10,15 +10,15 @@ from typing import Any
 
 from vcog_train.chat import Reply, Sample, read_thought
 from vcog_train.errors import UserError
-from vcog_train.evaluation.responders.controls import SOLVER_NOTE, first_shown, most_typical
-from vcog_train.evaluation.reply_cache import REPLY_CACHE, ReplyCache
 from vcog_train.evaluation.metrics import FORMAT, METRICS, measure
 from vcog_train.evaluation.predictions import PREDICTIONS, Prediction, read_predictions, write_predictions
 from vcog_train.evaluation.protocols import DESCRIBED, PLAIN, Protocol, descriptions_decide
+from vcog_train.evaluation.reply_cache import REPLY_CACHE, ReplyCache
+from vcog_train.evaluation.responders.controls import SOLVER_NOTE, first_shown, most_typical
 from vcog_train.evaluation.responders.opening import ChatResponder, Responder
 from vcog_train.files import contents, digest_of, read_versioned, write_json
-from vcog_train.remote.client import ApiModel
 from vcog_train.parallel import parallel_map
+from vcog_train.remote.client import ApiModel
 from vcog_train.symbolic.check import error_kind
 from vcog_train.symbolic.scenes import Symbols
 from vcog_train.version import code_digest, version
@@ -71,7 +71,9 @@ def require_own(output: Path) -> None:
         raise UserError(f"{output} already exists and is not an evaluation: choose another output=")
 
 
-def evaluate(responder: Responder, eval_set: EvalSet, about: dict[str, Any], output: Path, shard: Shard) -> dict[str, Any]:
+def evaluate(
+    responder: Responder, eval_set: EvalSet, about: dict[str, Any], output: Path, shard: Shard
+) -> dict[str, Any]:
     """Returns the metrics. A finished evaluation is reused only if neither its settings nor our code have changed."""
     settings = _settings(responder, eval_set)
     earlier = shard.gather(read_versioned(output / METRICS, FORMAT) if (output / METRICS).exists() else None)[0]

@@ -13,11 +13,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from tqdm import tqdm
 
+from vcog_train.distributed import Ranks
 from vcog_train.errors import UserError
 from vcog_train.files import cache_folder, digest_of, write_bytes
 from vcog_train.model.families import Family
 from vcog_train.model.kernels.inference import for_inference
-from vcog_train.distributed import Ranks
 from vcog_train.model.tokens import ImageSpan
 from vcog_train.puzzles.images import Picture
 

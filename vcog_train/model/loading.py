@@ -20,9 +20,9 @@ from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 from vcog_train.config import Precision
 from vcog_train.errors import UserError, first_line
 from vcog_train.files import digest_of, file_digest
-from vcog_train.model.kernels import attention
 from vcog_train.model.allocator import keep_freed_memory
 from vcog_train.model.families import FAMILIES, Family
+from vcog_train.model.kernels import attention
 from vcog_train.runs.model_files import SMALL_FILES, WEIGHT_FILES, is_local, model_folder
 
 

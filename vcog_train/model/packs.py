@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from vcog_train.model.kernels.attention import KVCache, PackAttention, attention_arguments
 from vcog_train.model.families import Family
+from vcog_train.model.kernels.attention import KVCache, PackAttention, attention_arguments
 from vcog_train.model.tokens import ImageSpan, Tokens
 from vcog_train.puzzles.images import Picture
 

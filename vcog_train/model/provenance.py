@@ -9,7 +9,7 @@ from typing import Any
 from vcog_train.errors import UserError
 from vcog_train.files import read_json, read_versioned, write_json
 from vcog_train.model.loading import Base
-from vcog_train.runs.resolving import EXPORT_FORMAT, EXPORT_RECORD, RUN_FORMAT, FULL_MODEL, first_format
+from vcog_train.runs.resolving import EXPORT_FORMAT, EXPORT_RECORD, FULL_MODEL, RUN_FORMAT, first_format
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from typing import Any
 import jinja2
 import yaml
 
-from vcog_train.runs.resolving import first_format, is_from_scratch
 from vcog_train.puzzles.names import RAVEN_NOTE, licence_note
+from vcog_train.runs.resolving import first_format, is_from_scratch
 
 CARD = "README.md"
 
@@ -28,7 +28,9 @@ def model_card(record: dict[str, Any]) -> str:
     export, recipe = record["export"], record["recipe"]
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     environment.filters |= {"text": _text, "code": repr, "percent": "{:.1%}".format}
-    template = environment.from_string(files("vcog_train.publishing").joinpath("card.md.jinja").read_text(encoding="utf-8"))
+    template = environment.from_string(
+        files("vcog_train.publishing").joinpath("card.md.jinja").read_text(encoding="utf-8")
+    )
     return template.render(
         record=record,
         export=export,

@@ -13,18 +13,18 @@ from safetensors import SafetensorError, safe_open
 from transformers import GenerationConfig
 
 from vcog_train.chat import Prompt, Sample
-from vcog_train.config import Export, Lora
+from vcog_train.config import REPLY_TOKENS, Export, Lora
+from vcog_train.distributed import start_ranks
 from vcog_train.errors import UserError, first_line
 from vcog_train.files import new_folder, read_json, write_json, write_text
 from vcog_train.model import adapters
 from vcog_train.model.allocator import release_freed_memory
-from vcog_train.publishing.card import CARD, check_summary, model_card
-from vcog_train.publishing.card_scores import own_scores
-from vcog_train.publishing.verify import Probe, compare, load_stock, read_probes, require_equal
 from vcog_train.model.loading import Base, choose_dtype, keep_four_bit_layout
 from vcog_train.model.memory import FOUR_BIT_BYTES, GIB, Memory
 from vcog_train.model.provenance import forget_origins, public_record, published_base, require_same_base
-from vcog_train.distributed import start_ranks
+from vcog_train.publishing.card import CARD, check_summary, model_card
+from vcog_train.publishing.card_scores import own_scores
+from vcog_train.publishing.verify import Probe, compare, load_stock, read_probes, require_equal
 from vcog_train.runs.resolving import EXPORT_RECORD, ResolvedModel
 
 log = logging.getLogger(__name__)
@@ -50,13 +50,13 @@ class Exporter:
         """`resolved` is a run or one of its checkpoints, or a copy of either's weights."""
         assert resolved.record
         base, device = Base.open(resolved.base, resolved.image_size, resolved.revision), start_ranks().device
-        merge = settings.merge
+        merge = bool(settings.merge)
         if resolved.adapter:
             require_same_base(resolved.record["base"], base)
-            if "merge" not in settings.model_fields_set and Lora(**resolved.record["recipe"]["lora"]).tunes_vision:
+            if settings.merge is None and Lora(**resolved.record["recipe"]["lora"]).tunes_vision:
                 log.info("Merging, since a server may drop an adapter's vision layers. merge=false gives the adapter.")
                 merge = True
-        elif "merge" in settings.model_fields_set and not merge:
+        elif settings.merge is False:
             raise UserError(
                 f"{resolved.run or resolved.weights} was trained whole, so it has no adapter for merge=false to export"
             )
@@ -159,7 +159,7 @@ class Exporter:
             num_beams=1,
             repetition_penalty=1.0,
             use_cache=True,
-            max_new_tokens=self.record["recipe"]["eval"]["max_new_tokens"],
+            max_new_tokens=self.record["recipe"]["eval"]["max_new_tokens"] or REPLY_TOKENS,
             eos_token_id=[token for token in dict.fromkeys(stops) if token is not None],
             pad_token_id=tokenizer.pad_token_id,
         )

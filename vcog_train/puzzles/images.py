@@ -13,6 +13,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from vcog_train.errors import UserError
+from vcog_train.files import StrPath
 
 MAX_PIXELS = 25_000_000
 FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "BMP", "GIF", "TIFF")
@@ -51,10 +52,16 @@ def load_image(source: Path | bytes, name: str = "") -> Image.Image:
         raise UserError(f"{name} is corrupt or is not an image ({', '.join(FORMATS)})") from None
     except (OSError, SyntaxError) as error:
         raise UserError(f"{name} is corrupt or cannot be read: {error}") from None
+    if (
+        has_deep_colour and image.mode.startswith("RGB") and np.asarray(image).max() < 16
+    ):  # Pillow keeps the upper 8 bits
+        raise UserError(f"{name} uses at most 12 of its 16 bits a colour and would load as black: save it with 8 bits")
+    return _as_rgb(image, is_signed, name)
+
+
+def _as_rgb(image: Image.Image, is_signed: bool, name: str) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips deep grey to white
         image = _eight_bit_grey(image, is_signed, name)
-    elif has_deep_colour and np.asarray(image).max() < 16:  # Pillow keeps only the upper 8 of 16 bits
-        raise UserError(f"{name} uses at most 12 of its 16 bits a colour and would load as black: save it with 8 bits")
     image = on_white(image)
     image.info = {}
     return image
@@ -132,6 +139,15 @@ class Picture:
     stored: tuple[bytes, str] | None = field(default=None, repr=False)  # its clean PNG and digest, once worked out
 
     @classmethod
+    def of(cls, image: "ImageLike") -> "Picture":
+        """From whatever a user has at hand: a file's path, a PIL image or a picture."""
+        if isinstance(image, Picture):
+            return image
+        if isinstance(image, Image.Image):
+            return cls.from_image("image", _as_rgb(ImageOps.exif_transpose(image), False, "an image"))
+        return cls.from_file(Path(image).expanduser())
+
+    @classmethod
     def from_file(cls, path: Path) -> "Picture":
         return cls(path.name, partial(load_image, path), path)
 
@@ -159,3 +175,6 @@ class Picture:
     def size(self) -> tuple[int, int]:
         width, height = self.digest.partition("-")[0].split("x")
         return int(width), int(height)
+
+
+ImageLike = Picture | Image.Image | StrPath

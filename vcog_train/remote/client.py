@@ -24,6 +24,7 @@ from vcog_train.remote.public import Secrets, public_url, served_name
 log = logging.getLogger(__name__)
 
 MAX_FAILURES_IN_A_ROW = 32
+_LEAST_TIMEOUT = 300
 _SLOW_TOKENS_PER_SECOND = 20
 
 _REASONING_MODEL = re.compile(r"o\d|gpt-[5-9]")
@@ -68,8 +69,7 @@ class ApiModel:
         logging.getLogger("httpx2").setLevel(logging.WARNING)  # it logs each URL with its credentials
 
     def budget(self, settings: Eval | Teacher, setting: str) -> Budget:
-        is_default = "max_new_tokens" not in settings.model_fields_set
-        return Budget(self._provider.max_new_tokens if is_default else settings.max_new_tokens, setting, is_default)
+        return Budget(settings.max_new_tokens or self._provider.max_new_tokens, setting, not settings.max_new_tokens)
 
     def replies_within(
         self, chats: Sequence[Chat], budget: Budget, known_to_fit: bool, temperature: float = 0
@@ -113,9 +113,7 @@ class ApiModel:
 
     def _timeout(self, tokens: int) -> float:
         """A reply that is given up on is paid for all the same, and again with each retry."""
-        if "timeout" in self._settings.model_fields_set:
-            return self._settings.timeout
-        return max(self._settings.timeout, tokens / _SLOW_TOKENS_PER_SECOND)
+        return self._settings.timeout or max(_LEAST_TIMEOUT, tokens / _SLOW_TOKENS_PER_SECOND)
 
     def _find_key(self, required: bool) -> tuple[str, str]:
         variables = list(self._provider.key_variables)

@@ -45,7 +45,7 @@ def _public_path(path: str) -> str:
 
 def stored_recipe(recipe: Recipe) -> dict[str, Any]:
     """The recipe without the addresses of servers, and with the teacher under its public name."""
-    values = recipe.model_dump(mode="json", exclude={"api": True, "data": {"teacher": {"base_url"}}})
+    values = recipe.model_dump(mode="json", context="all", exclude={"api": True, "data": {"teacher": {"base_url"}}})
     if recipe.data.teacher.model:
         values["data"]["teacher"]["model"] = served_name(recipe.data.teacher.model)
     return values

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from vcog_train.reporting.panels import Panel, Seeds, Series, split
 from vcog_train.evaluation.paired import compare
 from vcog_train.evaluation.people import people_on
 from vcog_train.evaluation.predictions import Prediction
-from vcog_train.studies.table import BENCHMARKS, pooled
 from vcog_train.puzzles.names import RAVEN_CONFIGURATIONS
+from vcog_train.reporting.panels import Panel, Seeds, Series, split
+from vcog_train.studies.table import BENCHMARKS, pooled
 
 REFERENCES = {"chance": "chance", "options_only": "options only", "people": "people"}
 OUTCOMES = {

@@ -11,15 +11,15 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from vcog_train.reporting import charts
-from vcog_train.reporting.panels import Evaluation, panels, split
 from vcog_train.evaluation.paired import PuzzlesOf
 from vcog_train.evaluation.people import people_on
 from vcog_train.evaluation.protocols import PLAIN
-from vcog_train.studies.table import BENCHMARKS, seen_note
-from vcog_train.studies.formats import Table
 from vcog_train.parallel import parallel_map
 from vcog_train.puzzles.images import Picture
+from vcog_train.reporting import charts
+from vcog_train.reporting.panels import Evaluation, panels, split
+from vcog_train.studies.formats import Table
+from vcog_train.studies.table import BENCHMARKS, seen_note
 
 MARK = '<meta name="generator" content="vcog-train report 1">'
 BROWSED_PUZZLES = 2000  # of each benchmark in each evaluation; every score counts them all

@@ -11,10 +11,10 @@ from vcog_train.evaluation import metrics
 from vcog_train.evaluation.paired import PuzzlesOf, identified, read_with_content
 from vcog_train.evaluation.predictions import Prediction
 from vcog_train.evaluation.protocols import PLAIN
-from vcog_train.studies.table import BENCHMARKS
-from vcog_train.studies.record import RECORD_SUFFIX, StudyRecord
-from vcog_train.studies.formats import Table
 from vcog_train.files import read_versioned
+from vcog_train.studies.formats import Table
+from vcog_train.studies.record import RECORD_SUFFIX, StudyRecord
+from vcog_train.studies.table import BENCHMARKS
 
 Seeds = list[list[Prediction]]
 

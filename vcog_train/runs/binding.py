@@ -2,17 +2,16 @@
 
 from typing import Any
 
-from vcog_train.config import Recipe, flatten
+from vcog_train.config import Recipe
 
 # These do not change what is learned. The model and the data are compared by content, so they may move.
 _FREE_TO_CHANGE = (
     *("output", "model", "base", "eval.", "api.", "data.source", "data.annotations"),
-    *(f"data.teacher.{key}" for key in ("base_url", "concurrency", "retries", "timeout")),
+    *(f"data.teacher.{key}" for key in ("base_url", "concurrency", "retries", "timeout", "max_new_tokens")),
     *(f"train.{key}" for key in ("save_every", "pack_tokens", "activation_checkpointing", "max_length", "wandb")),
 )
 
 
 def binding_settings(recipe: Recipe) -> dict[str, Any]:
     """Those that must stay the same throughout a run, and on all of its ranks."""
-    settings = flatten(recipe.model_dump(mode="json"))
-    return {key: value for key, value in settings if not key.startswith(_FREE_TO_CHANGE)}
+    return {key: value for key, value in recipe.settings().items() if not key.startswith(_FREE_TO_CHANGE)}

@@ -14,13 +14,13 @@ from typing import Any
 from vcog_train.config import Recipe
 from vcog_train.errors import UserError
 from vcog_train.evaluation.responders.opening import resolve_responder
-from vcog_train.studies.table import beside_paper, facts, paper_entry, unlike_paper
-from vcog_train.studies.specification import Cell, LmmsEval, Row, Study, Task, name_from
-from vcog_train.studies.record import finished_cell, joined
-from vcog_train.studies.formats import Table
 from vcog_train.files import digest_of, exclusive, read_json, read_versioned, staged, write_json
 from vcog_train.runs.model_files import SMALL_FILES, model_folder
 from vcog_train.runs.resolving import ResolvedModel
+from vcog_train.studies.formats import Table
+from vcog_train.studies.record import finished_cell, joined
+from vcog_train.studies.specification import Cell, LmmsEval, Row, Study, Task, name_from
+from vcog_train.studies.table import beside_paper, facts, paper_entry, unlike_paper
 
 log = logging.getLogger(__name__)
 
@@ -100,11 +100,13 @@ class Harness:
         words = [f"--{name}={value}" for name, value in options.items() if value]
         return [str(self.python), "-m", "lmms_eval", *words, "--log_samples"]
 
-    def score(self, cell: Cell, resolved: ResolvedModel, merge: Callable[[Path, Path], None], output: Path) -> list[Scored]:
+    def score(
+        self, cell: Cell, resolved: ResolvedModel, merge: Callable[[Path, Path], None], output: Path
+    ) -> list[Scored]:
         """A task is run once for each set of weights and settings. The merged model lasts only as long as it must."""
+        from vcog_train.distributed import start_ranks
         from vcog_train.model.adapters import adapter_digest
         from vcog_train.model.loading import Base
-        from vcog_train.distributed import start_ranks
 
         base = Base.open(resolved.base, None, resolved.revision)
         weights = [base.fingerprint, resolved.adapter and adapter_digest(resolved.adapter)]

@@ -10,10 +10,10 @@ from pydantic import BaseModel, ValidationError
 from vcog_train.config import Recipe
 from vcog_train.errors import UserError
 from vcog_train.evaluation import metrics
-from vcog_train.studies.specification import Cell, Model, Row, Study, Variant, rows_of
-from vcog_train.studies.formats import SUFFIXES, Table
 from vcog_train.files import read_versioned, write_bytes, write_json
 from vcog_train.runs.resolving import read_run, result
+from vcog_train.studies.formats import SUFFIXES, Table
+from vcog_train.studies.specification import Cell, Model, Row, Study, Variant, rows_of
 
 FORMAT = 2
 RECORD_SUFFIX = ".study.json"

@@ -217,7 +217,7 @@ def _cell(study: Study, row: Row, test: str, seed: int, overrides: Mapping[str, 
 def _require_distinct(cells: list[Cell]) -> None:
     first: dict[str, Row] = {}
     for cell in cells:
-        what = digest_of([cell.test, bool(cell.training), cell.scoring.model_dump(mode="json")])
+        what = digest_of([cell.test, bool(cell.training), cell.scoring.settings()])
         if first.setdefault(what, cell.row) != cell.row:
             raise UserError(
                 f"the rows {first[what].name} and {cell.row.name} would be the same experiment: "

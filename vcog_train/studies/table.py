@@ -14,11 +14,11 @@ from vcog_train.evaluation.paired import PuzzlesOf, by_puzzle, compare, identifi
 from vcog_train.evaluation.predictions import Prediction
 from vcog_train.evaluation.responders.opening import public_name
 from vcog_train.evaluation.statistics import interval
-from vcog_train.studies.specification import Cell, Published, Row, Study
-from vcog_train.studies.formats import Table
 from vcog_train.files import digest_of, read_versioned
 from vcog_train.runs.binding import binding_settings
 from vcog_train.runs.resolving import read_run
+from vcog_train.studies.formats import Table
+from vcog_train.studies.specification import Cell, Published, Row, Study
 
 BENCHMARKS = {
     "mars": "MaRs",

@@ -8,12 +8,12 @@ from typing import Any
 import torch
 
 from vcog_train.chat import Prompt, Sample
+from vcog_train.distributed import Ranks
 from vcog_train.model.decoding.greedy import Features
 from vcog_train.model.feature_cache import FeatureCache
-from vcog_train.model.packs import Pack, pack
-from vcog_train.distributed import Ranks
-from vcog_train.model.tokens import Tokenizer, Tokens
 from vcog_train.model.kernels.fused import token_losses
+from vcog_train.model.packs import Pack, pack
+from vcog_train.model.tokens import Tokenizer, Tokens
 from vcog_train.training.stream import deal, tokenise
 
 

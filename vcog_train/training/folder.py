@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from vcog_train.config import Recipe
+from vcog_train.distributed import Ranks
 from vcog_train.errors import UserError
 from vcog_train.files import exclusive, file_digest, removed_if_unused, require_unused, staged, write_json
 from vcog_train.runs.binding import binding_settings
-from vcog_train.distributed import Ranks
 from vcog_train.runs.resolving import (
     RESUME,
     RUN_RECORD,

@@ -14,31 +14,31 @@ import torch
 
 from vcog_train.chat import Prompt, Sample
 from vcog_train.config import NANO, Recipe
+from vcog_train.distributed import Ranks
 from vcog_train.errors import Stopped, UserError
 from vcog_train.model.adapters import add_lora, continue_adapter
 from vcog_train.model.allocator import release_freed_memory
 from vcog_train.model.feature_cache import FeatureCache
+from vcog_train.model.full_finetuning import make_trainable
+from vcog_train.model.kernels.fused import fuse_lora
 from vcog_train.model.loading import Base, choose_dtype
 from vcog_train.model.memory import Memory
 from vcog_train.model.provenance import content_digest, require_same_base
-from vcog_train.distributed import Ranks
-from vcog_train.runs.resolving import ADAPTER, INITIAL, RESUME, RUN_FORMAT, FULL_MODEL, first_format
 from vcog_train.model.tokens import Tokenizer
-from vcog_train.model.full_finetuning import make_trainable
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.runs.resolving import ADAPTER, FULL_MODEL, INITIAL, RESUME, RUN_FORMAT, first_format
 from vcog_train.training import zero
 from vcog_train.training.batches import Batches
 from vcog_train.training.folder import RunFolder
-from vcog_train.model.kernels.fused import fuse_lora
-from vcog_train.training.grpo.trainer import GroupTrainer
-from vcog_train.training.lineage import Parent
-from vcog_train.training.monitor import Monitor, require_wandb
-from vcog_train.training.memory_plan import Lengths, MemoryPlan, plan
 from vcog_train.training.grpo.policy import Policy
-from vcog_train.training.record import changes, new_record, outcome, summary
 from vcog_train.training.grpo.rollouts import Rollouts
-from vcog_train.training.stream import Stream
+from vcog_train.training.grpo.trainer import GroupTrainer
 from vcog_train.training.lengths import SampleLengths, survey
+from vcog_train.training.lineage import Parent
+from vcog_train.training.memory_plan import Lengths, MemoryPlan, plan
+from vcog_train.training.monitor import Monitor, require_wandb
+from vcog_train.training.record import changes, new_record, outcome, summary
+from vcog_train.training.stream import Stream
 from vcog_train.training.trainer import PackTrainer
 
 log = logging.getLogger(__name__)
@@ -168,7 +168,13 @@ def _plan(recipe: Recipe, base: Base, ranks: Ranks, lengths: Lengths) -> MemoryP
 
 
 def _load(
-    recipe: Recipe, base: Base, adapter: Path | None, dtype: torch.dtype, ranks: Ranks, measured: SampleLengths, fitted: MemoryPlan
+    recipe: Recipe,
+    base: Base,
+    adapter: Path | None,
+    dtype: torch.dtype,
+    ranks: Ranks,
+    measured: SampleLengths,
+    fitted: MemoryPlan,
 ) -> tuple[Any, FeatureCache | None]:
     device = torch.device("cpu") if ranks.zero_stage == 3 else ranks.device
     with ranks.together():  # one machine's download may take longer than the model's collectives would wait

@@ -9,7 +9,14 @@ from vcog_train.chat import DIRECT, THINK, Prompt
 from vcog_train.config import NANO, Recipe, flatten, validate
 from vcog_train.errors import UserError
 from vcog_train.runs.model_files import is_local
-from vcog_train.runs.resolving import ADAPTER, FULL_MODEL, ResolvedModel, is_from_scratch, resolve_model, lost_record_message
+from vcog_train.runs.resolving import (
+    ADAPTER,
+    FULL_MODEL,
+    ResolvedModel,
+    is_from_scratch,
+    lost_record_message,
+    resolve_model,
+)
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from functools import partial
 import torch
 
 from vcog_train.config import Recipe
+from vcog_train.distributed import Ranks
 from vcog_train.model.families import lora_modules
 from vcog_train.model.loading import Base
 from vcog_train.model.memory import Costs, Memory
-from vcog_train.distributed import Ranks
 
 # Enough tokens for large matrix products. Neither figure is tuned.
 PACK_TOKENS = {"cpu": 2048, "cuda": 8192}

@@ -16,12 +16,12 @@ from tqdm import tqdm
 from transformers import TrainerCallback
 
 from vcog_train.config import Recipe
+from vcog_train.distributed import under_accelerate
 from vcog_train.errors import UserError, first_line
 from vcog_train.files import digest_of, write_text
 from vcog_train.model.allocator import release_freed_memory
 from vcog_train.model.provenance import without_paths
 from vcog_train.remote.public import stored_recipe
-from vcog_train.distributed import under_accelerate
 from vcog_train.training.folder import RunFolder
 from vcog_train.training.stream import Stream
 

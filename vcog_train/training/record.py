@@ -9,13 +9,13 @@ import torch
 
 from vcog_train.chat import Prompt
 from vcog_train.config import NANO, Recipe
-from vcog_train.model.loading import Base
-from vcog_train.remote.public import stored_recipe
 from vcog_train.distributed import Ranks
-from vcog_train.runs.resolving import RUN_FORMAT
+from vcog_train.model.loading import Base
 from vcog_train.puzzles.names import RAVEN_NOTE
-from vcog_train.training.stream import Stream
+from vcog_train.remote.public import stored_recipe
+from vcog_train.runs.resolving import RUN_FORMAT
 from vcog_train.training.lengths import SampleLengths
+from vcog_train.training.stream import Stream
 from vcog_train.training.trainer import PackTrainer
 
 

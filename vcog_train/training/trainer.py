@@ -13,14 +13,14 @@ from torch.utils.data import DataLoader, Subset
 from transformers import PrinterCallback, Trainer, TrainingArguments
 
 from vcog_train.config import Recipe
+from vcog_train.distributed import STEP_TIMEOUT
 from vcog_train.errors import UserError
 from vcog_train.files import write_json
 from vcog_train.model.adapters import read_adapter, save_adapter
+from vcog_train.model.full_finetuning import restore_full_model, save_full_model
 from vcog_train.model.loading import Base
 from vcog_train.model.provenance import own_record
-from vcog_train.distributed import STEP_TIMEOUT
 from vcog_train.runs.resolving import OWN_RECORD, RESUME
-from vcog_train.model.full_finetuning import restore_full_model, save_full_model
 from vcog_train.training import zero
 from vcog_train.training.batches import Batch, summed_loss
 from vcog_train.training.monitor import Monitor

@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 
 from PIL import Image
 
-from vcog_train.data_prep.hub.contents import Contents
 from vcog_train.data_prep.hub.cache import Snapshot
+from vcog_train.data_prep.hub.contents import Contents
 from vcog_train.data_prep.sources import Source, read_folder
 from vcog_train.errors import UserError
 from vcog_train.puzzles.images import SUFFIXES, Picture, png_bytes

@@ -17,9 +17,9 @@ from vcog_train.data_prep.reasoning.evidence import Evidence, sample_for
 from vcog_train.data_prep.reasoning.references import link_options
 from vcog_train.errors import UserError
 from vcog_train.files import cache_folder, digest_of, write_json
-from vcog_train.remote.client import ApiModel, is_api_model, was_rejected
-from vcog_train.remote.budget import Budget
 from vcog_train.puzzles.puzzle import Puzzle, Reasoning
+from vcog_train.remote.budget import Budget
+from vcog_train.remote.client import ApiModel, is_api_model, was_rejected
 
 log = logging.getLogger(__name__)
 

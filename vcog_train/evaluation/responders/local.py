@@ -11,8 +11,10 @@ from typing import Any
 
 from vcog_train.chat import Chat, Reply, write_answer
 from vcog_train.config import Eval
+from vcog_train.distributed import Ranks, start_ranks
 from vcog_train.errors import UserError
 from vcog_train.model.adapters import adapter_digest, changes_base, load_adapter, read_adapter
+from vcog_train.model.decoding.generate import GenerateDecoder, require_room
 from vcog_train.model.decoding.greedy import Decoder
 from vcog_train.model.extra_weights import extra_places
 from vcog_train.model.families import FAMILIES
@@ -20,10 +22,8 @@ from vcog_train.model.feature_cache import FeatureCache
 from vcog_train.model.loading import Base, choose_dtype
 from vcog_train.model.memory import FOUR_BIT_BYTES, Costs, Memory
 from vcog_train.model.provenance import require_same_base
-from vcog_train.distributed import Ranks, start_ranks
-from vcog_train.runs.resolving import ResolvedModel, is_whole, lost_record_message
-from vcog_train.model.decoding.generate import GenerateDecoder, require_room
 from vcog_train.model.tokens import Tokenizer, Tokens, control_tokens
+from vcog_train.runs.resolving import ResolvedModel, is_whole, lost_record_message
 
 log = logging.getLogger(__name__)
 

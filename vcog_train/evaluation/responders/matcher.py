@@ -8,9 +8,9 @@ import transformers
 from safetensors import SafetensorError
 
 from vcog_train.errors import UserError, first_line
-from vcog_train.runs.model_files import SMALL_FILES, is_local, model_folder
 from vcog_train.model.loading import Base
 from vcog_train.puzzles.images import Picture
+from vcog_train.runs.model_files import SMALL_FILES, is_local, model_folder
 
 
 class Matcher:

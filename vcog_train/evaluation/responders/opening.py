@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from vcog_train.chat import Chat, Reply, Sample, read_description, text_message
-from vcog_train.config import NANO, Eval, Recipe
+from vcog_train.config import NANO, REPLY_TOKENS, Eval, Recipe
 from vcog_train.errors import UserError
-from vcog_train.evaluation.responders.controls import CONTROLS
-from vcog_train.evaluation.reply_cache import ReplyCache
 from vcog_train.evaluation.predictions import FinalReply
 from vcog_train.evaluation.protocols import Protocol, choose_prompt
+from vcog_train.evaluation.reply_cache import ReplyCache
+from vcog_train.evaluation.responders.controls import CONTROLS
 from vcog_train.files import digest_of
-from vcog_train.remote.client import ApiModel, is_api_model
+from vcog_train.parallel import parallel_map
 from vcog_train.remote.budget import Budget
+from vcog_train.remote.client import ApiModel, is_api_model
 from vcog_train.remote.public import served_name
 from vcog_train.runs.resolving import ADAPTER, FULL_MODEL, ResolvedModel, resolve_model
-from vcog_train.parallel import parallel_map
 
 _SETTING = "eval.max_new_tokens"
 THINKING_TOKENS = 8192  # for a local model that thinks at length of its own accord
@@ -172,15 +172,17 @@ def open_responder(recipe: Recipe, resolved: ResolvedModel | None) -> Responder:
         from vcog_train.evaluation.responders.matcher import Matcher
 
         matcher = Matcher(settings.matcher, model.ranks.device if resolved else None)
-    protocol = Protocol(choose_prompt(settings, resolved.prompt if resolved else None), settings.inputs, settings.rounds)
+    protocol = Protocol(
+        choose_prompt(settings, resolved.prompt if resolved else None), settings.inputs, settings.rounds
+    )
     return ChatResponder(model, protocol, budget, scores_letters, matcher)
 
 
 def _local_budget(model: Any, resolved: ResolvedModel, settings: Eval) -> Budget:
-    is_default = "max_new_tokens" not in settings.model_fields_set
+    is_default = settings.max_new_tokens is None
     # A model that was tuned here has learned short replies, whatever its base did.
     is_raised = is_default and resolved.record is None and is_thinking_model(model.base.name, model.base.processor)
-    return Budget(THINKING_TOKENS if is_raised else settings.max_new_tokens, _SETTING, is_default)
+    return Budget(THINKING_TOKENS if is_raised else settings.max_new_tokens or REPLY_TOKENS, _SETTING, is_default)
 
 
 def is_thinking_model(name: str, processor: Any) -> bool:

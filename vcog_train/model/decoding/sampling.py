@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import torch
 
 from vcog_train.errors import UserError
-from vcog_train.model.kernels.attention import KVCache
 from vcog_train.model.decoding.greedy import ROOM, Decoder
+from vcog_train.model.kernels.attention import KVCache
 from vcog_train.model.tokens import Tokens
 
 Branch = tuple[int, int]  # a row, and the token that it goes on with

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from vcog_train.symbolic.drawing.glyphs import Mark
 from vcog_train.symbolic.drawing.outlines import Glyph, around, hollow, moved, rectangle
-from vcog_train.symbolic.scenes import CONFIGURATIONS, FIXED_VALUES
 from vcog_train.symbolic.drawing.shapes import GLYPHS
+from vcog_train.symbolic.scenes import CONFIGURATIONS, FIXED_VALUES
 
 CELL = 128
 

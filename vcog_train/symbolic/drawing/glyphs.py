@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from vcog_train.symbolic.drawing.outlines import Glyph, disc, hollow, regular
-from vcog_train.symbolic.scenes import LAYOUTS
 from vcog_train.symbolic.drawing.shapes import GLYPHS, cloud
+from vcog_train.symbolic.scenes import LAYOUTS
 
 __all__ = ["GLYPHS", "Kit", "Mark", "kit", "mars_kits", "mars_shape_sets", "pools"]
 

@@ -8,13 +8,13 @@ from random import Random
 
 from vcog_train.config import Generator
 from vcog_train.errors import UserError
-from vcog_train.symbolic.drawing import glyphs
 from vcog_train.symbolic import templates
-from vcog_train.symbolic.generator.distractors import Choices, choose_options, choose_style, most_options
-from vcog_train.symbolic.generator.drafts import Draft
+from vcog_train.symbolic.drawing import glyphs
 from vcog_train.symbolic.drawing.geometry import CELL, Place, outline, place
 from vcog_train.symbolic.drawing.glyphs import Kit, Mark
 from vcog_train.symbolic.drawing.palettes import GREYS, GREYSCALE, PALETTES
+from vcog_train.symbolic.generator.distractors import Choices, choose_options, choose_style, most_options
+from vcog_train.symbolic.generator.drafts import Draft
 from vcog_train.symbolic.scenes import FIXED_VALUES, LAYOUTS, SPARE_VALUES, Feature, Symbols
 
 

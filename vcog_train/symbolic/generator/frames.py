@@ -5,11 +5,10 @@ from functools import lru_cache
 
 from vcog_train.config import Generator, Kind
 from vcog_train.errors import UserError
-from vcog_train.symbolic.generator import cycles
-from vcog_train.symbolic.drawing import glyphs
-from vcog_train.symbolic.generator import groups
 from vcog_train.symbolic import templates
+from vcog_train.symbolic.drawing import glyphs
 from vcog_train.symbolic.drawing.palettes import PALETTES
+from vcog_train.symbolic.generator import cycles, groups
 from vcog_train.symbolic.scenes import LAYOUTS, RANKS, SLOTS
 
 Frame = cycles.Frame | groups.Frame

@@ -6,10 +6,10 @@ from random import Random
 from vcog_train.config import Generator
 from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Puzzle
-from vcog_train.symbolic.drawing import draw
 from vcog_train.symbolic import templates
-from vcog_train.symbolic.generator.cycles import jittered
+from vcog_train.symbolic.drawing import draw
 from vcog_train.symbolic.explain import describe, explain
+from vcog_train.symbolic.generator.cycles import jittered
 from vcog_train.symbolic.generator.frames import SPLITS, check_settings, frames_of
 
 

@@ -9,11 +9,10 @@ from random import Random
 
 from vcog_train.config import Generator, Kind
 from vcog_train.errors import UserError
-from vcog_train.symbolic import rows
-from vcog_train.symbolic import templates
+from vcog_train.symbolic import rows, templates
+from vcog_train.symbolic.drawing.palettes import GREYSCALE, PALETTES, hues, shades
 from vcog_train.symbolic.generator.distractors import Choices, Option, choose_options, choose_style, most_options
 from vcog_train.symbolic.generator.drafts import Draft
-from vcog_train.symbolic.drawing.palettes import GREYSCALE, PALETTES, hues, shades
 from vcog_train.symbolic.rows import Scale
 from vcog_train.symbolic.scenes import ANY, CONFIGURATIONS, RANKS, Feature, RowRule, Scene, Symbols, grid_name
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from vcog_train.symbolic.perception.cells import Axis, Floats, Sheet, blur
 from vcog_train.symbolic.drawing.geometry import CELL
+from vcog_train.symbolic.perception.cells import Axis, Floats, Sheet, blur
 
 _REACH = 2.0  # a further blur, in pixels, which lets a drawing find ink that lies several pixels away
 _DAMPING = 0.002  # keeps still what the picture does not fix, such as the scale of one small glyph

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from vcog_train.symbolic.perception.cells import Floats, blur
 from vcog_train.symbolic.drawing.geometry import CELL, Place, in_pixels, outline, place
 from vcog_train.symbolic.drawing.glyphs import Kit, Mark, kit, mars_kits
 from vcog_train.symbolic.drawing.outlines import rasterise
+from vcog_train.symbolic.perception.cells import Floats, blur
 from vcog_train.symbolic.scenes import FIXED_VALUES, LAYOUTS, SPARE_VALUES, Element
 
 Doubles = NDArray[np.float64]

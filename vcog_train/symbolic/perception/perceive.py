@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from vcog_train.symbolic.drawing.palettes import NAMES, name_colours
 from vcog_train.symbolic.perception.align import realigned
 from vcog_train.symbolic.perception.cells import Floats, Sheet, Unreadable, sheet
 from vcog_train.symbolic.perception.matching import Bank, Choices, likely_banks
-from vcog_train.symbolic.drawing.palettes import NAMES, name_colours
 from vcog_train.symbolic.perception.redraw import Redrawn, redraw
 from vcog_train.symbolic.scenes import Scene
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from vcog_train.symbolic.perception.cells import Floats, blur
 from vcog_train.symbolic.drawing.geometry import CELL
+from vcog_train.symbolic.perception.cells import Floats, blur
 from vcog_train.symbolic.perception.matching import Stencil
 
 # Compression smears colour further than shape, so colours are summed over this wider blur.

@@ -10,14 +10,14 @@ import torch
 from vcog_train.chat import Prompt, Reply, Sample, chat_for
 from vcog_train.config import Recipe
 from vcog_train.model.decoding.greedy import Decoder
-from vcog_train.model.feature_cache import FeatureCache, encode
-from vcog_train.model.kernels.inference import for_inference
 from vcog_train.model.decoding.sampling import sample
+from vcog_train.model.feature_cache import FeatureCache, encode
+from vcog_train.model.kernels.fused import unfused
+from vcog_train.model.kernels.inference import for_inference
 from vcog_train.model.tokens import Tokenizer, Tokens
 from vcog_train.puzzles.images import Picture
-from vcog_train.model.kernels.fused import unfused
-from vcog_train.training.memory_plan import PACK_TOKENS, MemoryPlan
 from vcog_train.training.grpo.rewards import Rewards, rewards
+from vcog_train.training.memory_plan import PACK_TOKENS, MemoryPlan
 
 _IMAGE_TOKENS_AT_ONCE = {"cpu": 512, "cuda": 4096}
 
@@ -56,7 +56,13 @@ class HeldFeatures:
 
 class Policy:
     def __init__(
-        self, model: Any, recipe: Recipe, prompt: Prompt, tokenizer: Tokenizer, cache: FeatureCache | None, plan: MemoryPlan
+        self,
+        model: Any,
+        recipe: Recipe,
+        prompt: Prompt,
+        tokenizer: Tokenizer,
+        cache: FeatureCache | None,
+        plan: MemoryPlan,
     ) -> None:
         self.model, self.recipe, self.prompt = model.get_base_model(), recipe, prompt
         self.tokenizer, self.plan = tokenizer, plan

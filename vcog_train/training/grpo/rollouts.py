@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 from vcog_train.chat import Sample
-from vcog_train.errors import UserError
-from vcog_train.model.packs import pack
 from vcog_train.distributed import Ranks
+from vcog_train.errors import UserError
+from vcog_train.model.kernels.fused import token_losses
+from vcog_train.model.packs import pack
 from vcog_train.model.tokens import Tokens
 from vcog_train.training.batches import Batch, images_for, target_logits
-from vcog_train.model.kernels.fused import token_losses
 from vcog_train.training.grpo.policy import Group, Policy
 from vcog_train.training.grpo.rewards import Rewards, advantages
 

@@ -1,0 +1,33 @@
+"""The settings: their schema, and reading them from YAML and `key=value`."""
+
+from vcog_train.config.data import Api, Curriculum, Data, Generator, Kind, Teacher
+from vcog_train.config.loading import Overrides, bundled, load_recipe, read_yaml, validate
+from vcog_train.config.recipe import NANO, REPLY_TOKENS, Eval, Export, Recipe
+from vcog_train.config.section import Precision, Section, flatten
+from vcog_train.config.training import Grpo, Lora, Nano, Train
+
+__all__ = [
+    "NANO",
+    "REPLY_TOKENS",
+    "Api",
+    "Curriculum",
+    "Data",
+    "Eval",
+    "Export",
+    "Generator",
+    "Grpo",
+    "Kind",
+    "Lora",
+    "Nano",
+    "Overrides",
+    "Precision",
+    "Recipe",
+    "Section",
+    "Teacher",
+    "Train",
+    "bundled",
+    "flatten",
+    "load_recipe",
+    "read_yaml",
+    "validate",
+]

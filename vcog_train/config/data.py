@@ -1,0 +1,92 @@
+"""Where puzzles and their reasoning come from."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator
+
+from vcog_train.config.section import Section, setting
+
+Kind = Literal["cycles", "counts", "progressions", "arithmetic", "sets"]
+DEFAULT_SOURCE = "hf:IrohXu/VCog-Bench@0e0a5586c4b3361831f0272b69646eadd8f477a8"
+
+
+class Generator(Section):
+    """What the generator draws."""
+
+    count: int = setting(1000, "Training puzzles", ge=1, le=10_000_000)
+    validation_count: int = setting(0, "Validation puzzles. In a recipe, by default a tenth, up to 64", ge=0, le=10**6)
+    test_count: int = setting(0, "Puzzles of test, and of ood. In a recipe, by default half, up to 500", ge=0, le=10**6)
+    seed: int = setting(0, "Decides the puzzles, but not which split a template belongs to", ge=0)
+    levels: tuple[int, ...] = setting((1, 2, 3, 4, 5), "Levels of difficulty, from 1 to 5")
+    kinds: tuple[Kind, ...] = setting(("cycles",), "Kinds of rule; each entry is drawn equally often", min_length=1)
+    greyscale: float = setting(0, "The share of puzzles that are drawn in greys", ge=0, le=1)
+    options: Annotated[Literal[4, 8], BeforeValidator(int)] | Literal["mixed"] = setting(4, "Options of a puzzle")
+    distractors: Literal["balanced", "md", "pd", "mixed"] = setting(
+        "balanced", "Balanced options give nothing away; md and pd are MaRs' own, which do"
+    )
+    shape_sets: Literal["own", "mars", "mixed"] = setting("own", "Any legible glyphs, or MaRs' three sets of them")
+    layouts: tuple[str, ...] | None = setting(None, "Layouts to draw; by default, all")
+    attributes: tuple[str, ...] | None = setting(None, "Attributes that may vary; by default, all")
+    glyphs: tuple[str, ...] | None = setting(None, "Glyphs to draw; by default, all")
+    palettes: tuple[str, ...] | None = setting(None, "Palettes to draw in; by default, all")
+    jitter: float = setting(0, "The share of puzzles whose glyphs are a little moved and scaled", ge=0, le=1)
+    grid_lines: bool | Literal["mixed"] = setting("mixed", "Whether the matrix has lines between its cells")
+    cell_size: int = setting(128, "The side of a cell, in pixels", ge=32, le=512)
+    hold_out_templates: bool = setting(True, "Splits share no template. If false, they only share no matrix")
+    held_out_layouts: tuple[str, ...] = setting((), "Layouts that appear only in the ood split")
+    held_out_glyphs: tuple[str, ...] = setting((), "Glyphs that appear only in the ood split")
+
+    @property
+    def resembles_raven(self) -> bool:
+        """Whether puzzles can have RAVEN's kinds of rule, its greys or its eight options."""
+        return set(self.kinds) != {"cycles"} or self.greyscale > 0 or self.options != 4
+
+
+class Curriculum(Section):
+    """Generated puzzles that are streamed, each seen once, from easy to hard."""
+
+    enabled: bool = setting(False, "Train on data.generator.count streamed puzzles")
+    ramp: float = setting(0.3, "The share of the run over which the harder levels come in", ge=0, le=1)
+    source_share: float = setting(0.05, "The share of samples from the source's own training split", ge=0, le=0.9)
+    avoid: Literal["tested", "mars"] = setting("tested", "Leave out held-out templates, or all 80 of MaRs too")
+
+
+class Api(Section):
+    """How openai:NAME and anthropic:NAME are reached. Keys come from the environment only."""
+
+    base_url: str | None = setting(None, "The server's address; by default, the provider's")
+    concurrency: int = setting(8, "Requests at a time", ge=1, le=256)
+    retries: int = setting(6, "Further tries of a request that fails for a passing reason", ge=0, le=20)
+    timeout: float | None = setting(None, "Seconds for a request; by default 300, or more for a large budget", gt=0)
+
+
+class Teacher(Api):
+    """The model that writes reasoning with data.reasoning=teacher."""
+
+    model: str | None = setting(None, "openai:NAME or anthropic:NAME")
+    attempts: int = setting(3, "The misses, beyond those made up for, that leave a puzzle out", ge=1, le=20)
+    max_new_tokens: int | None = setting(None, "Tokens for a reply, thinking included; by default, plenty", ge=1)
+
+
+class Data(Section):
+    """The puzzles."""
+
+    source: str = setting(DEFAULT_SOURCE, "A folder, a zip, hf:OWNER/NAME[@REVISION] or generated", min_length=1)
+    split: Literal["templates", "paper", "none", "recoloured_test", "recoloured_train"] = setting(
+        "templates", "How puzzles are dealt. With templates, a split that the source states is kept"
+    )
+    split_seed: int = setting(0, "Decides the deal; a continued run keeps its parent's", ge=0)
+    reasoning: Literal["solver", "descriptions", "teacher", "file", "none"] = setting(
+        "solver", "Where the text inside <think> comes from"
+    )
+    think: bool = setting(True, "If false, the puzzles that have reasoning are trained on their answers alone")
+    contrast: bool = setting(False, "The solver's reasoning sets each wrong value against the one needed")
+    annotations: str | None = setting(None, "The JSON Lines file for data.reasoning=file")
+    limit: int | None = setting(None, "The most puzzles of each split, spread over templates", ge=1)
+    generator: Generator = Generator()
+    curriculum: Curriculum = Curriculum()
+    teacher: Teacher = Teacher()
+
+    @property
+    def thinks(self) -> bool:
+        return self.think and self.reasoning != "none"

@@ -1,0 +1,115 @@
+"""A recipe, which holds every setting of preparing, training and scoring, and the settings of an export."""
+
+from pathlib import Path
+from typing import Literal
+
+import yaml
+from pydantic import SerializationInfo, SerializerFunctionWrapHandler, model_serializer
+
+from vcog_train.config.data import Api, Data
+from vcog_train.config.section import Precision, Section, flatten, nested, setting
+from vcog_train.config.training import Grpo, Lora, Nano, Train
+from vcog_train.files import StrPath, write_text
+
+NANO = "nano"  # as `model`: a small random Qwen2-VL, made here and trained from scratch
+REPLY_TOKENS = 1024  # for a local model, unless a recipe says otherwise
+# Where a recipe leaves these open, a parent run or a prepared folder may settle them.
+_INHERITED = ("model", "data.", "lora.", "train.quantize")
+
+
+class Eval(Section):
+    """The evaluation."""
+
+    split: Literal["auto", "test", "validation", "train", "all"] = setting(
+        "auto", "auto is test, but all of your own set if it states no split and the model did not train on it"
+    )
+    max_new_tokens: int | None = setting(
+        None, "Tokens for a reply; by default the run's, or 1,024, and more for API and thinking models", ge=1, le=2**17
+    )
+    batch_size: int | None = setting(None, "Replies decoded at a time; by default, from the memory at hand", ge=1)
+    precision: Precision = setting("auto", "auto is bf16 where the hardware has it")
+    likelihood: bool | Literal["auto"] = setting("auto", "Also score the likeliest letter; auto does for base models")
+    checkpoints: Literal["final", "all"] = setting("final", "Which of a run's weights are scored")
+    prompt: Literal["auto", "direct", "cot"] = setting("auto", "auto is a tuned model's own, and otherwise cot")
+    examples: int = setting(0, "Solved training puzzles that are shown first", ge=0, le=16)
+    rounds: int = setting(1, "With more than one, later rounds eliminate options and reflect", ge=1, le=8)
+    inputs: Literal["images", "matrix_only", "images_descriptions", "descriptions"] = setting(
+        "images", "How the options are shown"
+    )
+    matcher: str = setting("google/siglip-base-patch16-224", "The SigLIP or CLIP model that chooses for matrix_only")
+    blank_matrix: bool = setting(False, "A control: show a white image in place of the matrix")
+    rotations: bool = setting(False, "A control: ask each puzzle in every rotation of its options")
+
+
+class Recipe(Section):
+    """The model and the output."""
+
+    model: str = setting(
+        "Qwen/Qwen2-VL-7B-Instruct",
+        "A Hub id, folder or run. To train, also nano; to score, also a control, API model or py:MODULE:FUNCTION",
+        min_length=1,
+    )
+    base: str | None = setting(None, "Where an adapter's base model is, if not where the adapter says")
+    image_size: int | None = setting(None, "The side of an image in pixels; by default the model's own", ge=28, le=4096)
+    seed: int = setting(0, "Decides initial weights and the order of puzzles and options", ge=0, lt=2**32)
+    output: str | None = setting(None, "The folder to write", min_length=1)
+    data: Data = Data()
+    lora: Lora = Lora()
+    nano: Nano = Nano()
+    train: Train = Train()
+    grpo: Grpo = Grpo()
+    eval: Eval = Eval()
+    api: Api = Api()
+
+    @property
+    def full_finetuning(self) -> bool:
+        return self.train.whole or self.model == NANO
+
+    @property
+    def tunes_vision(self) -> bool:
+        return self.full_finetuning or self.lora.tunes_vision
+
+    @property
+    def caches_features(self) -> bool:
+        return self.train.feature_cache and not self.tunes_vision and not self.data.curriculum.enabled
+
+    def settings(self) -> dict[str, object]:
+        """Every setting under its dotted key, defaults included."""
+        return dict(flatten(self.model_dump(mode="json", context="all")))
+
+    def given(self) -> dict[str, object]:
+        """The settings that a recipe's file or its user gave, which win over any that could be inherited."""
+        return dict(flatten(self.model_dump(mode="json", exclude_unset=True)))
+
+    def settled(self) -> "Recipe":
+        """With nothing left open, once all that it inherits is in it."""
+        return Recipe.model_validate(nested(self.settings()))
+
+    def to_yaml(self) -> str:
+        return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False).replace("${", r"\${")
+
+    def save(self, path: StrPath) -> None:
+        """Write a YAML file that `load_recipe` and `recipe=` read as this recipe."""
+        write_text(Path(path).expanduser(), self.to_yaml())
+
+    @model_serializer(mode="wrap")
+    def _without_open_settings(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> object:
+        """Written out, a default would become the user's word, and a saved recipe would no longer inherit."""
+        values = dump(self)
+        if info.context == "all" or info.exclude_unset:
+            return values
+        given = self.given()
+        return nested({key: value for key, value in flatten(values) if key in given or not key.startswith(_INHERITED)})
+
+
+class Export(Section):
+    """The export."""
+
+    output: str | None = setting(None, "The folder to write", min_length=1)
+    merge: bool | None = setting(None, "Merge the adapter into the model; by default, if it tunes the vision side")
+    repo: str | None = setting(None, "USER/NAME on the Hugging Face Hub to upload to", min_length=1)
+    public: bool = setting(False, "Make the repository public")
+    base: str | None = setting(None, "Where the base model is, if it has moved")
+    base_id: str | None = setting(None, "The Hub id to publish for a base model that is a local folder")
+    scores: tuple[str, ...] = setting((), "Evaluation folders for the card, beyond those that the run has recorded")
+    precision: Precision = setting("auto", "Of a merged model and of the check; auto is that of the base's weights")

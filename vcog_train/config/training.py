@@ -1,0 +1,72 @@
+"""What is trained, and how."""
+
+from typing import Literal
+
+from vcog_train.config.section import Precision, Section, setting
+
+
+class Lora(Section):
+    """The adapter. A run that continues an adapter keeps its rank, alpha and targets."""
+
+    rank: int = setting(32, "The rank of each update", ge=1, le=1024)
+    alpha: float = setting(32, "Updates are scaled by alpha over rank", gt=0)
+    dropout: float = setting(0, "Dropout on the adapter's input", ge=0, lt=1)
+    targets: tuple[Literal["language", "vision", "merger"], ...] = setting(
+        ("language",), "The parts of the model whose linear layers are tuned", min_length=1
+    )
+
+    @property
+    def tunes_vision(self) -> bool:
+        return set(self.targets) != {"language"}
+
+
+class Nano(Section):
+    """The shape of model=nano."""
+
+    width: int = setting(448, "The language model's hidden size", ge=32, le=2048, multiple_of=32)
+    layers: int = setting(7, "The language model's layers", ge=1, le=48)
+    vision_width: int = setting(192, "The vision tower's hidden size", ge=32, le=1024, multiple_of=32)
+    vision_layers: int = setting(2, "The vision tower's layers", ge=1, le=48)
+    patch: int = setting(42, "The side of a patch, in pixels", ge=4, le=128)
+    merge: int = setting(3, "Patches along the side of an image token", ge=1, le=8)
+
+
+class Grpo(Section):
+    """Read with train.method=grpo."""
+
+    group_size: int = setting(8, "Replies sampled for each puzzle", ge=2, le=256)
+    temperature: float = setting(1, "The temperature of sampling", gt=0)
+    max_new_tokens: int = setting(768, "Tokens for a reply; one that is cut off earns nothing", ge=1, le=32_768)
+    beta: float = setting(0, "The weight of the KL divergence from the starting model", ge=0)
+    answer_weight: float = setting(1, "The weight of the reward for the right answer", ge=0)
+    format_weight: float = setting(0.1, "The weight of the reward for keeping to the format", ge=0)
+    claims_weight: float = setting(1, "The weight of the reward for true claims in the reasoning", ge=0)
+
+
+class Train(Section):
+    """The optimisation."""
+
+    method: Literal["sft", "grpo"] = setting("sft", "Supervised fine-tuning, or GRPO from a supervised run")
+    whole: bool = setting(False, "Full fine-tuning in place of LoRA, at 16 bytes of memory for each weight")
+    epochs: int = setting(3, "Passes over the training split", ge=1)
+    max_steps: int | None = setting(None, "The number of updates, in place of epochs", ge=1)
+    batch_size: int = setting(16, "Puzzles in an update, over all ranks", ge=1)
+    learning_rate: float = setting(3e-4, "The peak rate", gt=0)
+    vision_learning_rate: float | None = setting(None, "The vision side's peak rate; by default, the same", gt=0)
+    schedule: Literal["cosine", "linear", "constant", "late_decay"] = setting(
+        "cosine", "How the rate falls; late_decay is constant until the last quarter"
+    )
+    warmup: float = setting(0.05, "The share of updates over which the rate rises", ge=0, lt=1)
+    optimizer: Literal["adamw", "muon"] = setting("adamw", "Muon takes the hidden matrices only, and no ZeRO")
+    beta2: float = setting(0.999, "AdamW's second beta", gt=0, lt=1)
+    weight_decay: float = setting(0, "Decoupled weight decay", ge=0)
+    max_grad_norm: float = setting(1, "Gradients are clipped to this norm; 0 turns that off", ge=0)
+    save_every: int | None = setting(None, "Updates between checkpoints; by default an epoch, up to 200", ge=1)
+    precision: Precision = setting("auto", "auto is bf16 where the hardware has it. Trained weights stay in fp32")
+    quantize: Literal["none", "4bit"] = setting("none", "4bit is QLoRA, and needs bitsandbytes")
+    max_length: int = setting(4096, "A sample with more tokens is refused, never truncated", ge=1, le=32_768)
+    pack_tokens: int | None = setting(None, "Tokens in a forward pass; by default, from the memory at hand", ge=1)
+    activation_checkpointing: bool | Literal["auto"] = setting("auto", "auto turns it on if one sample would not fit")
+    feature_cache: bool = setting(True, "Encode each image once, while the vision tower is frozen")
+    wandb: bool = setting(False, "Log to Weights & Biases")
+    wandb_project: str = setting("vcog-train", "The project to log to")
