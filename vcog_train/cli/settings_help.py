@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from vcog_train.config import Export, Generator, Recipe, bundled
+from vcog_train.config import Export, Generator, Recipe, Section, bundled
 from vcog_train.config.describing import Group, describe
 from vcog_train.workflows.settings import READS, reads
 
+_SCHEMAS: dict[str, type[Section]] = {"generate": Generator, "export": Export}
 _STUDY = (
     "seeds=0,1,2 chooses the seeds, only=ROW,... the rows, and also=RESPONDER,... adds some. recipe= and every setting "
     "of\n`vcog train` and `vcog eval` apply to all cells. table6 needs lmms_eval.python=PYTHON."
@@ -30,8 +31,7 @@ def settings_help(command: str) -> str:
 
 def _groups(command: str) -> list[Group]:
     if command not in READS:
-        schema = {"generate": Generator, "export": Export}.get(command)
-        return describe(schema) if schema else []
+        return describe(_SCHEMAS[command]) if command in _SCHEMAS else []
     return [
         replace(group, settings=[each for each in group.settings if reads(command, each.key)])
         for group in describe(Recipe)

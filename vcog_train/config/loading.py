@@ -63,8 +63,8 @@ def validate(schema: type[Settings], values: Overrides, overrides: Overrides) ->
         return schema.model_validate(nested(flat))
     except ValidationError as error:
         place = ".".join(map(str, error.errors()[0]["loc"]))
-        key = next((key for key in flat if f"{place}.".startswith(f"{key}.")), None)
-        if key is None:
+        key = next((key for key in flat if f"{place}.".startswith(f"{key}.")), "")
+        if not key:
             raise UserError(f"{place}= is required") from None
         # A setting of several types has a complaint from each.
         own = (each["msg"] for each in error.errors() if ".".join(map(str, each["loc"])).startswith(key))

@@ -69,7 +69,7 @@ class Parent:
         if own["data.reasoning"] != "solver":  # GRPO reads no reasoning, and only the solver's brings scenes along
             own = {key: value for key, value in own.items() if not key.startswith("data.teacher.")}
             own |= {"data.reasoning": "none", "data.contrast": False, "data.annotations": None}
-        source = own["data.source"]
+        source = str(own["data.source"])
         if run and source != "generated" and asked.keys().isdisjoint(_NEED_THE_SOURCE):
             # The run's own copy has exactly its split, wherever the source now is.
             own |= {"data.source": str(run / "data"), "data.limit": None}
