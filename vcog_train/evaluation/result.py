@@ -1,0 +1,24 @@
+"""What an evaluation gives back."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from vcog_train.evaluation.predictions import Prediction
+from vcog_train.evaluation.summary import summary
+from vcog_train.runs.metrics import Metrics
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`print` shows every figure, and `pandas.DataFrame(p.model_dump() for p in result.predictions)` is a table."""
+
+    metrics: Metrics
+    predictions: list[Prediction]
+    folder: Path | None = None
+
+    def __str__(self) -> str:
+        return summary(self.metrics.model_dump())
+
+    def __repr__(self) -> str:
+        scores = ", ".join(f"{name} {score.accuracy:.1%}" for name, score in self.metrics.benchmarks.items())
+        return f"<Evaluation of {self.metrics.model}: {scores}>"
