@@ -1,4 +1,4 @@
-# Goes on from a run of recipe.yaml, on the kinds that are modelled on RAVEN, at the size of its pictures.
+# Goes on from a run of `nano_jitter`, on the kinds that are modelled on RAVEN, at the size of its pictures.
 extends: nano_cpu
 data:
   generator:
