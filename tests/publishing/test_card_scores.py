@@ -5,12 +5,12 @@ import re
 import shutil
 
 import pytest
-from vcog_train.runs.resolving import resolve_model
 
 from vcog_train.cli.main import main
 from vcog_train.model.loading import Base
 from vcog_train.publishing.card import model_card
 from vcog_train.publishing.card_scores import own_scores
+from vcog_train.runs.resolving import resolve_model
 
 
 def figure(correct, total):

@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from vcog_train.cli.report import kept_puzzles
 from vcog_train.evaluation.predictions import Prediction, read_predictions, write_predictions
 from vcog_train.reporting import charts
 from vcog_train.reporting.panels import gather, panels
+from vcog_train.workflows.report import kept_puzzles
 
 
 def answer(name, content=None, correct=True, **others):

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 
 from vcog_train.cli.main import main
-from vcog_train.cli.report import write_report
 from vcog_train.data_prep.sources import read_source
 from vcog_train.evaluation.predictions import read_predictions, write_predictions
+from vcog_train.workflows.report import report
 
 MARKUP = '</script><!--<script><img src=x onerror="document.title=1"> {{ 7 * 7 }} & \u2028 <b>bold</b>'
 
@@ -62,7 +62,7 @@ def opened(browser, tmp_path):
     page.on("request", lambda r: r.url.startswith(("data:", path.as_uri())) or problems.append(r.url))
 
     def open_report(*folders):
-        write_report(folders, path)
+        report(folders, path)
         page.goto(path.as_uri())
         return page
 
@@ -131,7 +131,7 @@ def test_a_study_is_pooled_over_seeds(opened, vcog, source, tmp_path):
 
 def test_equal_names_are_told_apart(evaluations, tmp_path):
     other = shutil.copytree(evaluations / "random", tmp_path / "again")
-    write_report([evaluations / "random", other], tmp_path / "report.html")
+    report([evaluations / "random", other], tmp_path / "report.html")
     assert all(name in (tmp_path / "report.html").read_text() for name in ("random (random)", "random (again)"))
 
 

@@ -7,14 +7,14 @@ from typing import Any
 
 from vcog_train.cli.arguments import Arguments
 from vcog_train.cli.eval import score_model
-from vcog_train.cli.export import export
-from vcog_train.cli.report import write_report
 from vcog_train.cli.train import train
-from vcog_train.config import Export, load_recipe
+from vcog_train.config import load_recipe
 from vcog_train.errors import UserError
 from vcog_train.evaluation.predictions import read_predictions
 from vcog_train.files import contents, require_unused
 from vcog_train.model.allocator import release_freed_memory
+from vcog_train.workflows.export import export
+from vcog_train.workflows.report import report
 
 log = logging.getLogger(__name__)
 
@@ -43,8 +43,8 @@ def run(arguments: Arguments) -> None:
     release_freed_memory()
     log.info("\n[4/4] Exporting")
     if not contents(exported):
-        export(tuned, Export(output=str(exported)))
-    write_report([before, after], output / "report.html")
+        export(tuned, exported)
+    report([before, after], output / "report.html")
 
     first = read_predictions(after)[0]
     log.info("\nThe tuned model's reply to the first test puzzle, whose answer is %s:\n%s", first.answer, first.reply)

@@ -9,10 +9,8 @@ from pathlib import Path
 from vcog_train.chat import Sample
 from vcog_train.cli.arguments import Arguments
 from vcog_train.cli.eval import score_model
-from vcog_train.cli.export import export
-from vcog_train.cli.report import kept_puzzles
 from vcog_train.cli.train import train
-from vcog_train.config import NANO, Export
+from vcog_train.config import NANO
 from vcog_train.data_prep.prepare import check_settings
 from vcog_train.data_prep.selection import select
 from vcog_train.data_prep.splits import TESTED
@@ -30,6 +28,8 @@ from vcog_train.studies.record import ScoredCell, StudyRecord, earlier_cells, jo
 from vcog_train.studies.specification import EVALS, RUNS, Cell, load_study
 from vcog_train.studies.table import tabulate
 from vcog_train.training.lineage import Parent, inherit_data
+from vcog_train.workflows.export import export
+from vcog_train.workflows.report import kept_puzzles
 
 log = logging.getLogger(__name__)
 
@@ -119,7 +119,7 @@ def _score(cells: Sequence[Cell], output: Path) -> None:
 
 def _score_elsewhere(harness: lmms_eval.Harness, cells: Sequence[Cell], output: Path) -> list[lmms_eval.Scored]:
     def merge(run: Path, folder: Path) -> None:
-        export(run, Export(output=str(folder), merge=True))
+        export(run, folder, merge=True)
         release_freed_memory()
 
     scored = []

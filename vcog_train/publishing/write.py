@@ -35,7 +35,7 @@ _EXACT_PUZZLES = 2  # where the logits must be equal, more puzzles tell no more
 
 @dataclass(frozen=True)
 class Exporter:
-    """`plan` makes every check that needs no weights in memory, and `write` does the long work."""
+    """`open` makes every check that needs no weights in memory, and `write` does the long work."""
 
     base: Base
     resolved: ResolvedModel
@@ -46,7 +46,7 @@ class Exporter:
     device: torch.device
 
     @classmethod
-    def plan(cls, resolved: ResolvedModel, settings: Export) -> "Exporter":
+    def open(cls, resolved: ResolvedModel, settings: Export) -> "Exporter":
         """`resolved` is a run or one of its checkpoints, or a copy of either's weights."""
         assert resolved.record
         base, device = Base.open(resolved.base, resolved.image_size, resolved.revision), start_ranks().device
