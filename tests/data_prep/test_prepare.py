@@ -14,7 +14,7 @@ from vcog_train.data_prep.prepared import Prepared
 from vcog_train.data_prep.selection import select
 from vcog_train.data_prep.sources import read_source
 from vcog_train.puzzles.images import pixel_digest
-from vcog_train.puzzles.names import mars_templates
+from vcog_train.suites.mars import mars_templates
 from vcog_train.symbolic.generator.generate import generate
 
 

@@ -12,7 +12,9 @@ from vcog_train.config import Generator
 from vcog_train.data_prep.generated import write_generated
 from vcog_train.data_prep.sources import read_folder, read_source
 from vcog_train.errors import UserError
-from vcog_train.puzzles.names import facts_from_id, is_raven, licence_note, table
+from vcog_train.suites import benchmark_named, facts_from_id
+from vcog_train.suites.benchmark import read_table
+from vcog_train.suites.raven import is_raven
 
 
 def drawing(seed):
@@ -150,12 +152,13 @@ def test_a_download_is_named_after_its_repository(tmp_path):
 
 def test_each_variant_has_its_licence_note():
     credits = {"raven": "Zhang", "i-raven": "Hu et al.", "raven-fair": "Benny", "i-raven-mesh": "variant of RAVEN"}
-    assert all(credit in licence_note(name) and "GPL" in licence_note(name) for name, credit in credits.items())
+    for name, credit in credits.items():
+        assert credit in benchmark_named(name).licence_note and "GPL" in benchmark_named(name).licence_note
     assert not any(is_raven(name, "four") for name in ("mars", "generated", "custom", "craven"))
 
 
 def test_eight_numbered_options_are_raven_only_in_ravens_folders(tmp_path):
-    rows = table("raven_folders.csv")[:5]
+    rows = read_table("raven_folders.csv")[:5]
     for row in rows:
         write_puzzle(tmp_path / "hub/raven" / row["folder"], int(row["folder"]), "01234567", int(row["key"]))
         write_puzzle(tmp_path / "raven-like" / row["folder"], int(row["folder"]), "01234567", 7 - int(row["key"]))

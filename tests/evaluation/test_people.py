@@ -6,12 +6,14 @@ from vcog_train.evaluation.metrics import measure
 from vcog_train.evaluation.people import beside_people, people_on
 from vcog_train.evaluation.predictions import Prediction
 from vcog_train.evaluation.summary import summary
-from vcog_train.puzzles.names import facts_from_id
+from vcog_train.suites import facts_from_id
 
 
 def answered(puzzle_id, correct=True):
     reply = {"order": None, "reply": "", "predicted": "A" if correct else "B", "answer": "A", "status": "ok"}
-    return Prediction(id=puzzle_id, correct=correct, **vars(facts_from_id(puzzle_id)), **reply)
+    facts = vars(facts_from_id(puzzle_id))
+    named = {name: facts[name] for name in ("benchmark", "template", "level", "layout", "distractors")}
+    return Prediction(id=puzzle_id, correct=correct, **named, **reply)
 
 
 def test_only_puzzles_with_human_data_are_compared():

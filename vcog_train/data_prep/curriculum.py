@@ -8,8 +8,8 @@ from vcog_train.data_prep.prepared import Prepared
 from vcog_train.data_prep.recognition import has_known_rules, rules_of
 from vcog_train.data_prep.splits import deal_mars
 from vcog_train.errors import UserError
-from vcog_train.puzzles.names import mars_rules
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.suites.mars import mars_rules
 
 _SAMPLES = 10**9  # that are set aside for each run
 _ATTEMPTS = 1000  # draws of the generator that are set aside for each sample

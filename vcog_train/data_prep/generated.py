@@ -1,18 +1,54 @@
 """Writes generated puzzles in the VCog-Bench layout, each with its scenes and rules."""
 
 import json
+from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import overload
 
 from tqdm import tqdm
 
 from vcog_train.config import Generator
 from vcog_train.parallel import parallel_map
 from vcog_train.puzzles.images import png_bytes
+from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.symbolic.generator.generate import generate, split_sizes
 
 FORMAT = 1
+
+
+@dataclass(frozen=True, repr=False)
+class Generated(Sequence[Puzzle]):
+    """The puzzles of a folder that was just written, split after split. Each is drawn again when it is asked for."""
+
+    folder: Path
+    settings: Generator
+    counts: dict[str, int]
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return f"Generated(folder={str(self.folder)!r}, counts={self.counts})"
+
+    def __len__(self) -> int:
+        return sum(self.counts.values())
+
+    @overload
+    def __getitem__(self, index: int) -> Puzzle: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Puzzle]: ...
+    def __getitem__(self, index: int | slice) -> Puzzle | list[Puzzle]:
+        chosen = range(len(self))[index]
+        if isinstance(chosen, range):
+            return [self[each] for each in chosen]
+        for split, count in self.counts.items():
+            if chosen < count:
+                return generate(self.settings, split, chosen)
+            chosen -= count
+        raise IndexError(index)
 
 
 def write_generated(settings: Generator, output: Path) -> dict[str, int]:

@@ -103,16 +103,16 @@ def prepare(selection: Selection, folder: Path, seed: int) -> Prepared:
     return prepared
 
 
-def prepare_cached(selection: Selection) -> Prepared:
-    """The same, once for all runs, seeds and ablations on this data."""
+def prepare_cached(selection: Selection, seed: int = 0, think: bool = True) -> Prepared:
+    """The same, once. `seed` and `think` shape only the rows' chats, so all runs on this data share one folder."""
     if selection.origin and selection.data.limit is None:
         return selection.origin
-    data = selection.data.model_copy(update={"think": True})
+    data = selection.data.model_copy(update={"think": think})
     settings = data.model_dump(exclude={"source", "annotations"})
     if data.reasoning == "teacher" and not selection.origin:  # the same name at another server is another teacher
         settings["teacher"] |= teacher.identity(data.teacher)
     folder = cache_folder("prepared") / digest_of(
-        [selection.fingerprint, selection.public_name, settings, code_digest()]
+        [selection.fingerprint, selection.public_name, settings, seed, code_digest()]
     )
     with FileLock(f"{folder}.lock"):
         if folder.exists() and not Prepared.is_whole(folder):
@@ -120,7 +120,7 @@ def prepare_cached(selection: Selection) -> Prepared:
             shutil.rmtree(folder)
         if not folder.exists():
             with staged(folder) as stage:
-                prepare(replace(selection, data=data), stage, seed=0)
+                prepare(replace(selection, data=data), stage, seed)
     return Prepared.open(folder)
 
 
@@ -133,6 +133,16 @@ def load_for_scoring(selection: Selection, splits: Sequence[str], with_scenes: b
     if tally.left_out:
         log.info("%d puzzles are copies of others, and are scored once.", len(tally.left_out))
     return kept
+
+
+def load_split(selection: Selection, splits: Sequence[str]) -> list[Puzzle]:
+    """With clean pictures, each puzzle once, and with the reasoning that `data.reasoning` has for it, if any."""
+    given, tally = _given_reasoning(selection), _Tally()
+    keep_all = selection.data.model_copy(update={"reasoning": "none"})
+    loaded = _loaded(selection, splits, None if selection.origin else selection.data.reasoning)
+    return [
+        replace(puzzle, split=split) for split, each in loaded for puzzle in _kept(split, each, given, keep_all, tally)
+    ]
 
 
 def describe(prepared: Prepared) -> str:

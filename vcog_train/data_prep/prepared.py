@@ -17,8 +17,8 @@ from vcog_train.data_prep.splits import SPLITS
 from vcog_train.errors import UserError
 from vcog_train.files import file_digest, read_versioned, write_json, write_text
 from vcog_train.puzzles.images import Picture
-from vcog_train.puzzles.names import licence_note
 from vcog_train.puzzles.puzzle import LETTERS, Puzzle, Reasoning
+from vcog_train.suites import benchmark_named
 
 FORMAT = 2  # since 2, a row's record has its matrix's sketch
 MANIFEST = "manifest.json"
@@ -42,10 +42,16 @@ _SCHEMA = pa.schema(
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Prepared:
     folder: Path
     manifest: dict[str, Any]
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return f"Prepared(folder={str(self.folder)!r}, counts={self.manifest['counts']})"
 
     @classmethod
     def open(cls, folder: Path) -> "Prepared":
@@ -104,7 +110,7 @@ def write_manifest(folder: Path, manifest: dict[str, Any]) -> Prepared:
         config, name = (split, "test") if split in ("ood", "raven") else ("default", split)
         configs.setdefault(config, []).append({"split": name, "path": f"{split}.parquet"})
     header = yaml.safe_dump({"configs": [{"config_name": name, "data_files": data} for name, data in configs.items()]})
-    licences = "\n\n".join(map(licence_note, manifest["benchmarks"]))
+    licences = "\n\n".join(benchmark_named(name).licence_note for name in manifest["benchmarks"])
     write_text(folder / "README.md", f"---\n{header}---\n# Matrix puzzles prepared by vcog-train\n\n{licences}\n")
     write_json(folder / MANIFEST, {"format": FORMAT, **manifest, "files": files})
     return Prepared.open(folder)

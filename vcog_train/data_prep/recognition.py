@@ -6,8 +6,8 @@ from dataclasses import replace
 from tqdm import tqdm
 
 from vcog_train.parallel import parallel_map
-from vcog_train.puzzles.names import mars_rules
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.suites.mars import mars_rules
 
 
 def recognised(puzzle: Puzzle) -> Puzzle:

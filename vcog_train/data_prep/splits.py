@@ -10,8 +10,8 @@ from vcog_train.data_prep.recoloured import recoloured_training
 from vcog_train.data_prep.sources import Source
 from vcog_train.errors import UserError
 from vcog_train.files import digest_of
-from vcog_train.puzzles.names import mars_templates
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.suites.mars import mars_templates
 
 Splits = dict[str, list[Puzzle]]
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import re
 import warnings
 from collections.abc import Callable, Sequence
@@ -145,6 +146,8 @@ class Picture:
             return image
         if isinstance(image, Image.Image):
             return cls.from_image("image", _as_rgb(ImageOps.exif_transpose(image), False, "an image"))
+        if not isinstance(image, str | os.PathLike):
+            raise UserError(f"an image must be a PIL image or a file's path, not {type(image).__name__}")
         return cls.from_file(Path(image).expanduser())
 
     @classmethod

@@ -1,14 +1,17 @@
 """The puzzle record that every stage passes on."""
 
-from dataclasses import dataclass
-from typing import Any
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, SupportsIndex
 
 from vcog_train.errors import UserError
 from vcog_train.files import digest_of
-from vcog_train.puzzles.images import Picture
+from vcog_train.puzzles.images import ImageLike, Picture, check_size
 
 LETTERS = "ABCDEFGHIJKLMNOP"
 MAX_OPTIONS = len(LETTERS)
+CUSTOM = "custom"  # the benchmark of a user's own puzzles
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,12 @@ class Reasoning:
     closing: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Puzzle:
+    """A matrix, its options and its key. `Puzzle.of` makes one from your own images."""
+
     id: str
-    benchmark: str  # mars, raven, generated or custom
+    benchmark: str  # its name in `suites`
     template: str  # unique across benchmarks
     matrix: Picture
     options: tuple[Picture, ...]
@@ -38,12 +43,48 @@ class Puzzle:
     descriptions: tuple[str, ...] | None = None  # one per option
     reasoning: Reasoning | None = None
     scenes: dict[str, Any] | None = None  # a symbolic.scenes.Symbols as JSON, where the true scenes are known
-    split: str | None = None  # the split that its source states, if any: train, validation, test, ood or raven
+    split: str | None = None  # the split that its source states, if any: one of `data_prep.splits.SPLITS`
     sketch: bytes | None = None  # of its matrix, once it has been recognised
 
     def __post_init__(self) -> None:
         if not 2 <= len(self.options) <= MAX_OPTIONS:
             raise UserError(f"puzzle {self.id} has {len(self.options)} options: it needs from 2 to {MAX_OPTIONS}")
+        if not 0 <= self.key < len(self.options):
+            raise UserError(f"the key of puzzle {self.id} is {self.key}: {_valid_keys(len(self.options))}")
+
+    @classmethod
+    def of(
+        cls,
+        matrix: ImageLike,
+        options: Iterable[ImageLike],
+        key: int | str,
+        *,
+        id: str | None = None,
+        reasoning: str | Reasoning | None = None,
+    ) -> "Puzzle":
+        """From PIL images or paths. `key` is the right option's index, counted from 0, or its letter.
+
+        The options get shuffled, so `reasoning` refers to option i as `[[i]]`, and never by a letter.
+
+        >>> import vcog_train as vcog
+        >>> from PIL import Image
+        >>> red, green = (Image.new("RGB", (64, 64), colour) for colour in ("red", "green"))
+        >>> vcog.Puzzle.of(red, [green, red], key="B", id="mine")
+        Puzzle(id='mine', benchmark='custom', options=2, key=1)
+        """
+        if isinstance(options, str) or not isinstance(options, Iterable):
+            raise UserError("options must be a list of images, one for each option")
+        shown, choices = Picture.of(matrix), tuple(map(Picture.of, options))
+        for picture in (shown, *choices):
+            check_size(picture.size, picture.name)
+        if isinstance(reasoning, str):
+            reasoning = Reasoning(reasoning, ())
+        index = _index_of(key, len(choices))
+        puzzle = cls(id or shown.name, CUSTOM, custom_template(shown), shown, choices, index, reasoning=reasoning)
+        return puzzle if id else replace(puzzle, id=f"puzzle-{puzzle.content[:12]}")
+
+    def __repr__(self) -> str:
+        return f"Puzzle(id={self.id!r}, benchmark={self.benchmark!r}, options={len(self.options)}, key={self.key})"
 
     @property
     def pictures(self) -> tuple[Picture, ...]:
@@ -54,3 +95,20 @@ class Puzzle:
         """Names the pixels and the key, whatever the puzzle and its files are called."""
         options = sorted(option.digest for option in self.options)
         return digest_of([self.matrix.digest, options, self.options[self.key].digest])
+
+
+def custom_template(matrix: Picture) -> str:
+    """Keeps a user's puzzles with one matrix in one split."""
+    return f"{CUSTOM}-{matrix.digest}"
+
+
+def _index_of(key: object, options: int) -> int:
+    if isinstance(key, str) and key.upper() in list(LETTERS[:options]):
+        return LETTERS.index(key.upper())
+    if isinstance(key, SupportsIndex) and not isinstance(key, bool):
+        return operator.index(key)
+    raise UserError(f"key={key!r} names no option: {_valid_keys(options)}")
+
+
+def _valid_keys(options: int) -> str:
+    return f"give an index from 0 to {options - 1}, or to Puzzle.of a letter of {LETTERS[:options]}"

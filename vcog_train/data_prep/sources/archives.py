@@ -11,8 +11,8 @@ from vcog_train.data_prep.sources.bench import part_named
 from vcog_train.data_prep.sources.places import Found, is_hidden
 from vcog_train.data_prep.sources.raven import is_raven_file
 from vcog_train.errors import UserError
-from vcog_train.puzzles.names import mars_name
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.suites.mars import mars_name
 
 _CHECKSUMS = 200  # RAVEN's zip has 140,000 files, so all sizes are compared but only this many checksums
 

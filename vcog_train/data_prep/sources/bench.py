@@ -11,8 +11,8 @@ from vcog_train.data_prep.sources.pictures import each_once, files_in, images_am
 from vcog_train.errors import UserError
 from vcog_train.files import read_json, read_versioned
 from vcog_train.puzzles.images import Picture
-from vcog_train.puzzles.names import mars_name
 from vcog_train.puzzles.puzzle import MAX_OPTIONS, Puzzle
+from vcog_train.suites.mars import mars_name
 
 _PARTS = {
     "question": "question",

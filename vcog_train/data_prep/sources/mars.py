@@ -1,13 +1,14 @@
 """MaRs-IB: a flat folder in which one matrix serves an `md` and a `pd` set of options."""
 
 from collections import defaultdict
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from vcog_train.data_prep.sources.pictures import each_once, images_among, is_picture_name, label, picture
 from vcog_train.errors import UserError
-from vcog_train.puzzles.names import MarsName, facts_from_id, mars_name
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.suites import facts_from_id
+from vcog_train.suites.mars import MarsName, mars_name
 
 _OPTIONS = ("T1", "T2", "T3", "T4")
 
@@ -41,7 +42,7 @@ def read_mars_form(folder: Path, files: list[str]) -> list[Puzzle]:
 def as_mars(puzzle: Puzzle, name: MarsName) -> Puzzle:
     facts = facts_from_id(name.puzzle_id)
     assert facts is not None
-    return replace(puzzle, id=name.puzzle_id, **asdict(facts))
+    return facts.applied_to(replace(puzzle, id=name.puzzle_id))
 
 
 def four_options(folder: Path, name: MarsName, parts: dict[str, Path]) -> list[Path]:

@@ -12,8 +12,8 @@ from vcog_train.data_prep.sources.pictures import SAME_PICTURE, distance, each_o
 from vcog_train.data_prep.sources.places import Found, split_named
 from vcog_train.errors import UserError
 from vcog_train.puzzles.images import stated_size
-from vcog_train.puzzles.names import mars_name
 from vcog_train.puzzles.puzzle import LETTERS, MAX_OPTIONS
+from vcog_train.suites.mars import mars_name
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from PIL import Image, ImageDraw
 
 from vcog_train.errors import UserError
 from vcog_train.puzzles.images import MAX_PIXELS, Picture, check_size
-from vcog_train.puzzles.names import RAVEN_CONFIGURATIONS, RAVEN_OPTIONS
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.suites.raven import RAVEN_CONFIGURATIONS, RAVEN_OPTIONS
 
 
 def is_raven_file(name: str) -> bool:

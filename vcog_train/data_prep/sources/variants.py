@@ -8,7 +8,9 @@ from pathlib import Path
 
 from vcog_train.data_prep.sources.places import Found, split_named
 from vcog_train.errors import UserError
-from vcog_train.puzzles.names import RAVEN_CONFIGURATIONS, RAVEN_OPTIONS, facts_from_id, raven_variant, table
+from vcog_train.suites import facts_from_id
+from vcog_train.suites.benchmark import read_table
+from vcog_train.suites.raven import RAVEN_CONFIGURATIONS, RAVEN_OPTIONS, raven_variant
 
 _WRAPPERS = frozenset({"data", "dataset", "datasets", "npz", "files", "raw", "puzzles"})
 _OTHER_BENCHMARKS = frozenset({"", "mars", "generated", "generated_ood", "custom"})
@@ -112,4 +114,5 @@ def _option_names(entry: Found) -> list[str]:
 @cache
 def _paper_ids() -> dict[tuple[str, int], str]:
     """The paper's 560 puzzles by key and folder, which is a number on the Hub and the id in the authors' own copies."""
-    return {(row[name], int(row["key"])): row["id"] for row in table("raven_folders.csv") for name in ("folder", "id")}
+    rows = read_table("raven_folders.csv")
+    return {(row[name], int(row["key"])): row["id"] for row in rows for name in ("folder", "id")}

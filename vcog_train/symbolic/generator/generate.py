@@ -6,6 +6,7 @@ from random import Random
 from vcog_train.config import Generator
 from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.suites import GENERATED
 from vcog_train.symbolic import templates
 from vcog_train.symbolic.drawing import draw
 from vcog_train.symbolic.explain import describe, explain
@@ -56,7 +57,7 @@ def generate(settings: Generator, split: str, index: int, contrast: bool = False
     matrix = partial(draw.draw_matrix, layout, symbols.cells, colours, size, grid_lines, marks)
     return Puzzle(
         id=f"generated/{split}/{index}",
-        benchmark="generated",
+        benchmark=GENERATED.name,
         template=templates.template_name(layout, symbols.rules),
         matrix=Picture("question.png", matrix),
         options=tuple(
@@ -70,4 +71,5 @@ def generate(settings: Generator, split: str, index: int, contrast: bool = False
         descriptions=tuple(describe(layout, scene) for scene in symbols.options),
         reasoning=explain(symbols, contrast),
         scenes={**symbols.to_json(), "palette": draft.palette, "grid_lines": grid_lines},
+        split=split,
     )

@@ -1,0 +1,41 @@
+"""Draws new puzzles, each with its scenes and its reasoning."""
+
+from pathlib import Path
+from typing import overload
+
+from vcog_train.config import Generator, Overrides, validate
+from vcog_train.data_prep.generated import Generated, write_generated
+from vcog_train.files import StrPath, new_folder
+from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.symbolic.generator import generate as generator
+
+_DEFAULTS = Generator()
+
+
+@overload
+def generate(count: int = ..., seed: int = ..., output: None = None, **settings: object) -> list[Puzzle]: ...
+@overload
+def generate(count: int = ..., seed: int = ..., *, output: StrPath, **settings: object) -> Generated: ...
+@overload
+def generate(count: int, seed: int, output: StrPath, **settings: object) -> Generated: ...
+def generate(
+    count: int = _DEFAULTS.count, seed: int = _DEFAULTS.seed, output: StrPath | None = None, **settings: object
+) -> list[Puzzle] | Generated:
+    """`count` training puzzles, then those of the other splits. `settings` are those of `vcog generate`.
+
+    With `output` they are written there, and the result also serves as that folder's path.
+
+    >>> import vcog_train as vcog
+    >>> puzzles = vcog.generate(count=2, test_count=1, levels=[1, 2])
+    >>> [puzzle.split for puzzle in puzzles]
+    ['train', 'train', 'test']
+    """
+    given: Overrides = {"count": count, "seed": seed, **settings}
+    checked = validate(Generator, {}, given)
+    counts = generator.split_sizes(checked)
+    if output is None:
+        return [generator.generate(checked, split, index) for split, size in counts.items() for index in range(size)]
+    folder = Path(output).expanduser()
+    with new_folder(folder, last=["generated.json"]) as stage:
+        write_generated(checked, stage)
+    return Generated(folder, checked, counts)
