@@ -96,7 +96,8 @@ def train(recipe: Recipe, output: Path, typed: Collection[str] = ()) -> None:
             before |= Seen(frozenset(curriculum.mars_templates), (), (recipe.data.generator,), curriculum.avoided)
 
         def seen(trained: Sequence[Puzzle]) -> dict[str, Any]:
-            return (before | Seen.of(trained)).to_record()
+            stored = (before | Seen.of(trained)).to_record().model_dump(mode="json")
+            return {key: stored.pop(key) for key in ("templates", "never_streamed")} | {"seen": stored}
 
         stored = (prepared.puzzles("train"), prepared.puzzles("validation"), prepared.folder)
         data = TrainingData(*stored, facts, held_out, seen, curriculum.puzzle if curriculum else None)

@@ -2,14 +2,15 @@
 
 import base64
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from vcog_train.config import Generator
 from vcog_train.data_prep.prepared import Prepared, is_prepared
 from vcog_train.data_prep.recognition import has_known_rules, recognised, rules_of
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.runs.layout import DATA
+from vcog_train.runs.record import RunRecord, SeenRecord
 
 
 @dataclass(frozen=True)
@@ -29,30 +30,29 @@ class Seen:
         return cls(frozenset(puzzle.template for puzzle in found), tuple(sketches))
 
     @classmethod
-    def read(cls, record: dict[str, Any], run: Path | None) -> "Seen":
+    def read(cls, record: RunRecord, run: Path | None) -> "Seen":
         from vcog_train.puzzles.sketches import SKETCH_BYTES
 
-        templates, avoided = frozenset(record["templates"]), frozenset(record.get("never_streamed") or ())
-        if "seen" in record:
-            joined = base64.b64decode(record["seen"]["sketches"])
-            sketches = tuple(joined[start : start + SKETCH_BYTES] for start in range(0, len(joined), SKETCH_BYTES))
-            curricula = tuple(Generator(**settings) for settings in record["seen"]["curricula"])
-            return cls(templates, sketches, curricula, avoided, record["seen"]["complete"])
-        data = record["recipe"]["data"]
-        curricula = (Generator(**data["generator"]),) if data["curriculum"]["enabled"] else ()
-        if not (run and is_prepared(run / "data")):
-            return cls(templates, (), curricula, avoided, complete=False)
-        own = cls.of(puzzle for puzzle in Prepared.open(run / "data").stream("train") if puzzle.template in templates)
-        return cls(templates | own.templates, own.sketches, curricula, avoided, complete=not record.get("parent"))
+        stored = record.seen
+        joined = base64.b64decode(stored.sketches)
+        sketches = tuple(joined[start : start + SKETCH_BYTES] for start in range(0, len(joined), SKETCH_BYTES))
+        avoided = frozenset(stored.never_streamed or ())
+        seen = cls(frozenset(stored.templates), sketches, tuple(stored.curricula), avoided, stored.complete)
+        if record.format > 1 or not (run and is_prepared(run / DATA)):
+            return seen
+        # The sketches that format 1 lacks can be made from the run's own copy of its puzzles.
+        puzzles = Prepared.open(run / DATA).stream("train")
+        own = cls.of(puzzle for puzzle in puzzles if puzzle.template in seen.templates)
+        return replace(seen | own, complete=record.parent is None)
 
-    def to_record(self) -> dict[str, Any]:
-        curricula = [settings.model_dump(mode="json") for settings in self.curricula]
-        sketches = base64.b64encode(b"".join(self.sketches)).decode()
-        return {
-            "templates": sorted(self.templates),
-            "never_streamed": sorted(self.never_streamed) if curricula else None,
-            "seen": {"sketches": sketches, "curricula": curricula, "complete": self.complete},
-        }
+    def to_record(self) -> SeenRecord:
+        return SeenRecord(
+            templates=sorted(self.templates),
+            never_streamed=sorted(self.never_streamed) if self.curricula else None,
+            sketches=base64.b64encode(b"".join(self.sketches)).decode(),
+            curricula=list(self.curricula),
+            complete=self.complete,
+        )
 
     def __or__(self, other: "Seen") -> "Seen":
         avoided = [each.never_streamed for each in (self, other) if each.curricula]

@@ -1,7 +1,5 @@
 """The settings that make one run differ from another."""
 
-from typing import Any
-
 from vcog_train.config import Recipe
 
 # These do not change what is learned. The model and the data are compared by content, so they may move.
@@ -12,6 +10,6 @@ _FREE_TO_CHANGE = (
 )
 
 
-def binding_settings(recipe: Recipe) -> dict[str, Any]:
+def binding_settings(recipe: Recipe) -> dict[str, object]:
     """Those that must stay the same throughout a run, and on all of its ranks."""
     return {key: value for key, value in recipe.settings().items() if not key.startswith(_FREE_TO_CHANGE)}

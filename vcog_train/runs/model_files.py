@@ -18,6 +18,10 @@ NOT_WEIGHTS = [
 ]
 
 
+class NotOnHub(UserError):
+    """The Hub has no such model, or is out of reach."""
+
+
 def is_local(name: str) -> bool:
     return Path(name).expanduser().exists() or name.startswith(("/", ".", "~")) or name.count("/") > 1
 
@@ -36,7 +40,7 @@ def model_folder(name: str, files: list[str], revision: str | None = None, but: 
             super().__init__(*args, **kwargs | {"delay": 2, "leave": False})
 
         def display(self, *args: Any, **kwargs: Any) -> Any:
-            return self.n and super().display(*args, **kwargs)  # silent when the files are already here
+            return super().display(*args, **kwargs) if self.n else False  # silent when the files are already here
 
     try:
         # Subfolders hold ONNX and other copies of the weights.
@@ -45,7 +49,7 @@ def model_folder(name: str, files: list[str], revision: str | None = None, but: 
             snapshot_download(name, revision=revision, allow_patterns=files, ignore_patterns=ignored, tqdm_class=Bar)
         )
     except Exception as error:  # the client raises its own errors and those of its HTTP library
-        raise UserError(
+        raise NotOnHub(
             f"the model {name} is not a local folder, and cannot be downloaded from the Hugging Face Hub "
             f"({first_line(error)}). Check its name, your connection and `hf auth login`"
         ) from None

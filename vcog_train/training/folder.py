@@ -18,13 +18,13 @@ from vcog_train.runs.resolving import (
     RESUME,
     RUN_RECORD,
     SEAL,
-    SEAL_FORMAT,
     checkpoint_step,
     checkpoints,
     damage,
     read_run,
     result,
 )
+from vcog_train.runs.seal import SEAL_FORMAT
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class RunFolder:
                     f"{self.path} holds a run on some of the machines only: resume on those that it started on, "
                     "or choose another output="
                 )
-            record = read_run(self.path)
+            record = read_run(self.path).stored()
         self.ranks.require_same({f"the run that {self.path.name} holds": record["started"]})
         before, now = binding_settings(Recipe.model_validate(record["recipe"])), binding_settings(recipe)
         self.refuse_changes(
@@ -145,5 +145,5 @@ class RunFolder:
 
 def _require_run_or_unused(path: Path) -> None:
     # Other tools write a file of this name too.
-    if not ((path / RUN_RECORD).exists() and {"recipe", "started"} <= read_run(path).keys()):
+    if not ((path / RUN_RECORD).exists() and read_run(path)):
         require_unused(path)
