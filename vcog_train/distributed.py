@@ -5,19 +5,20 @@ import os
 import uuid
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
-from unittest.mock import patch
+from typing import TypeVar, cast
 
 import torch
 import torch.distributed as dist
 
+from vcog_train import compat
 from vcog_train.errors import UserError, first_line
 from vcog_train.files import PROBE
+from vcog_train.process import owns_process
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ class Ranks:
     device: torch.device = torch.device("cpu")  # noqa: RUF009
     zero_stage: int | None = None
     # Gloo even beside GPUs: it makes no GPU wait, and it notices a dead peer at once.
-    group: Any = None
+    group: dist.ProcessGroup | None = None
 
     @property
     def is_main(self) -> bool:
@@ -48,14 +49,14 @@ class Ranks:
     def gather(self, value: Value) -> list[Value]:
         if self.size == 1:
             return [value]
-        values: list[Any] = [None] * self.size
+        values = [value] * self.size  # each is overwritten
         dist.all_gather_object(values, value, self.group)
         return values
 
     def wait(self) -> None:
         self.gather(None)
 
-    def require_same(self, facts: Mapping[str, Any]) -> None:
+    def require_same(self, facts: Mapping[str, object]) -> None:
         """Ranks that were given different work would hang, or average gradients that do not belong together."""
         first, *others = self.gather(facts)
         if differing := [name for name in first if any(other.get(name) != first[name] for other in others)]:
@@ -86,9 +87,9 @@ class Ranks:
         except (UserError, OSError) as error:
             self.gather(error)
             raise
-        problems: list[Any] = self.gather(None)
-        for problem in filter(None, problems):
-            raise problem
+        outcomes: list[Exception | None] = self.gather(None)
+        if errors := [outcome for outcome in outcomes if outcome is not None]:
+            raise errors[0]
 
 
 @cache
@@ -97,8 +98,8 @@ def start_ranks() -> Ranks:
     size, device = int(os.environ.get("WORLD_SIZE", 1)), _own_device()
     if _is_set("ACCELERATE_USE_FSDP"):
         raise UserError("FSDP is not supported: use one of `vcog configs`, such as zero3")
-    os.environ.setdefault("DS_ACCELERATOR", device.type)  # Accelerate imports DeepSpeed wherever it is installed
-    stage = _zero_stage() if _is_set("ACCELERATE_USE_DEEPSPEED") else None
+    with deepspeed_on(device):
+        stage = _zero_stage() if _is_set("ACCELERATE_USE_DEEPSPEED") else None
     if "RANK" not in os.environ:
         if stage or size > 1:
             raise UserError("DeepSpeed and WORLD_SIZE need a launcher: use `accelerate launch --config_file ...`")
@@ -106,17 +107,13 @@ def start_ranks() -> Ranks:
             log.warning('Accelerate started one process only. For more, add --config_file "$(vcog configs ddp)".')
     if size == 1 and not stage:
         return Ranks(device=device)
-    # Without this variable Accelerate runs unsynchronised copies on CPUs, and with it Accelerate drops DeepSpeed.
-    os.environ["ACCELERATE_USE_CPU"] = str(device.type == "cpu" and not stage).lower()
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=STEP_TIMEOUT)
-    group = dist.new_group(backend="gloo", timeout=_WAIT_TIMEOUT)
+    group = cast(dist.ProcessGroup, dist.new_group(backend="gloo", timeout=_WAIT_TIMEOUT))
     if stage:
-        import deepspeed
-
-        # On a CPU it would compile an extension that only its inference engine uses.
-        with patch("deepspeed.comm.torch.build_shm_op", return_value=None):
-            deepspeed.init_distributed()
-    _hide_false_alarms()
+        with deepspeed_on(device):
+            compat.init_deepspeed()
+    if owns_process():
+        _hide_false_alarms()
     return Ranks(dist.get_rank(), size, int(os.environ.get("LOCAL_WORLD_SIZE", size)), device, stage, group)
 
 
@@ -126,6 +123,11 @@ def end_ranks() -> None:
         start_ranks().wait()
         start_ranks.cache_clear()
         dist.destroy_process_group()
+
+
+def deepspeed_on(device: torch.device) -> AbstractContextManager[None]:
+    """Around whatever may import DeepSpeed, as Accelerate does wherever it is installed. It would guess the device."""
+    return compat.environment({"DS_ACCELERATOR": os.environ.get("DS_ACCELERATOR", device.type)})
 
 
 def under_accelerate() -> bool:

@@ -7,11 +7,11 @@ from tiny import FAMILIES
 
 from vcog_train.errors import UserError
 from vcog_train.model.adapters import WEIGHTS, load_adapter
-from vcog_train.model.loading import Base
+from vcog_train.model.loading import PretrainedVLM
 
 
 def load(folder):
-    return Base.open(str(folder), None).load(torch.float32, torch.device("cpu"))
+    return PretrainedVLM.open(str(folder), None).load(torch.float32, torch.device("cpu"))
 
 
 def edited(run, tmp_path, edit):

@@ -11,7 +11,6 @@ from hub_server import serve
 from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForImageTextToText
-from vcog_train.runs.resolving import resolve_model
 
 from vcog_train.chat import THINK, Sample, chat_for
 from vcog_train.config import Eval, Generator
@@ -20,7 +19,8 @@ from vcog_train.errors import UserError
 from vcog_train.evaluation.responders.local import LocalModel
 from vcog_train.model.adapters import adapter_digest
 from vcog_train.model.decoding.generate import GenerateDecoder
-from vcog_train.model.loading import Base
+from vcog_train.model.loading import PretrainedVLM
+from vcog_train.runs.resolving import resolve_model
 
 VIT = "vit.safetensors"
 
@@ -68,7 +68,7 @@ def test_replies_are_those_of_stock_peft_with_the_weights_loaded_by_hand(family,
     before = replies(opened(plain), chats)  # also fills the shared cache of features
     stock = PeftModel.from_pretrained(AutoModelForImageTextToText.from_pretrained(tiny_model(family)), adapter)
     assert not stock.load_state_dict(load_file(adapter / VIT), strict=False).unexpected_keys
-    decoder = GenerateDecoder(stock.eval(), Base.open(str(tiny_model(family)), None).processor)
+    decoder = GenerateDecoder(stock.eval(), PretrainedVLM.open(str(tiny_model(family)), None).processor)
     expected = [reply.text for chat in chats for _, reply in decoder.generate([chat], 6)]
     model = opened(adapter)
     assert replies(model, chats) == expected != before
@@ -120,7 +120,7 @@ def test_they_are_part_of_the_digest(foreign):
 def test_what_cannot_be_used_is_refused_by_name(name, tensors, message, foreign, monkeypatch):
     adapter = foreign("adapter")
     (save_file if name.endswith("safetensors") else torch.save)(tensors, adapter / name)
-    monkeypatch.setattr(Base, "load", None)
+    monkeypatch.setattr(PretrainedVLM, "load", None)
     with pytest.raises(UserError, match=f"{name}.*{message}"):
         opened(adapter)
 

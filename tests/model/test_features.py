@@ -7,7 +7,7 @@ from vcog_train.chat import THINK, Sample, chat_for
 from vcog_train.config import Generator
 from vcog_train.distributed import Ranks
 from vcog_train.model.feature_cache import FeatureCache
-from vcog_train.model.loading import Base
+from vcog_train.model.loading import PretrainedVLM
 from vcog_train.model.tokens import Tokenizer
 from vcog_train.symbolic.generator.generate import generate
 
@@ -15,7 +15,7 @@ from vcog_train.symbolic.generator.generate import generate
 @pytest.fixture
 def open_cache(tiny_model, tmp_path):
     def open_(seed=0, image_size=None, dtype=torch.float32, change=lambda model: None):
-        base = Base.open(str(tiny_model("qwen2_vl", seed)), image_size)
+        base = PretrainedVLM.open(str(tiny_model("qwen2_vl", seed)), image_size)
         model = base.load(dtype, torch.device("cpu"))
         change(model)
         chat = chat_for(Sample.shuffled(generate(Generator(cell_size=56), "train", 0), 0), THINK)

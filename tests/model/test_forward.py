@@ -1,4 +1,4 @@
-"""Each fast path gives what the stock model gives from pixels, one sample at a time."""
+"""Each fast path gives what transformers' own model gives from pixels, one sample at a time."""
 
 from dataclasses import replace
 from functools import cache
@@ -20,7 +20,7 @@ from vcog_train.model.feature_cache import FeatureCache
 from vcog_train.model.kernels import matmul_attention
 from vcog_train.model.kernels.fused import fuse_lora, token_losses
 from vcog_train.model.kernels.inference import for_inference
-from vcog_train.model.loading import Base
+from vcog_train.model.loading import PretrainedVLM
 from vcog_train.model.packs import pack
 from vcog_train.model.tokens import Tokenizer
 from vcog_train.puzzles.images import Picture
@@ -45,10 +45,10 @@ SAMPLES = make_samples()
 
 
 class Pair:
-    """Our model with a non-zero adapter, and the stock model with the same one."""
+    """Our model with a non-zero adapter, and transformers' own model with the same one."""
 
     def __init__(self, folder, scratch, targets):
-        self.base = Base.open(str(folder), None)
+        self.base = PretrainedVLM.open(str(folder), None)
         self.tokenizer = Tokenizer(self.base.processor, self.base.family)
         self.tokens = [tokenise(sample, THINK, self.tokenizer) for sample in SAMPLES]
         model = self.base.load(torch.float32, CPU)
@@ -61,14 +61,14 @@ class Pair:
             parameter.data.normal_(std=0.1)
         fuse_lora(self.ours)
         save_adapter(self.ours, trained, str(folder), None, scratch)
-        stock = AutoModelForImageTextToText.from_pretrained(folder)
-        self.stock = PeftModel.from_pretrained(stock, scratch, is_trainable=True, strict_adapter_check="error")
+        reference = AutoModelForImageTextToText.from_pretrained(folder)
+        self.reference = PeftModel.from_pretrained(reference, scratch, is_trainable=True, strict_adapter_check="error")
 
-    def stock_inputs(self, sample, reply=None, prompt=THINK):
-        return stock_inputs(self.base.processor, sample, reply, prompt)
+    def reference_inputs(self, sample, reply=None, prompt=THINK):
+        return reference_inputs(self.base.processor, sample, reply, prompt)
 
-    def stock_logits(self, sample, tokens):
-        logits = self.stock(**self.stock_inputs(sample, write_reply(sample, True))).logits[0]
+    def reference_logits(self, sample, tokens):
+        logits = self.reference(**self.reference_inputs(sample, write_reply(sample, True))).logits[0]
         return logits[tokens.prompt_length - 1 : len(tokens.ids) - 1]
 
     def batch(self, tokens, cached=True):
@@ -79,7 +79,7 @@ class Pair:
         return Batch(packed, None, pixels, 1.0, 0)
 
 
-def stock_inputs(processor, sample, reply, prompt=THINK):
+def reference_inputs(processor, sample, reply, prompt=THINK):
     messages = chat_for(sample, prompt).messages + ([text_message("assistant", reply)] if reply else [])
     text = processor.apply_chat_template(messages, add_generation_prompt=not reply)
     return processor(text=[text], images=[[p.load() for p in sample.pictures]], return_tensors="pt")
@@ -100,10 +100,10 @@ def assert_tokens_follow_the_processor(base, samples):
     for sample in samples:
         for prompt in (THINK, DIRECT):
             reply, tokens = write_reply(sample, prompt.think), tokenise(sample, prompt, tokenizer)
-            whole = stock_inputs(base.processor, sample, reply, prompt)["input_ids"][0].tolist()
-            assert tokens.ids == whole[: len(tokens.ids)]
-            assert tokenizer.decode(whole[len(tokens.ids) :]) == "\n"
-            asked = stock_inputs(base.processor, sample, None, prompt)["input_ids"][0].tolist()
+            conversation = reference_inputs(base.processor, sample, reply, prompt)["input_ids"][0].tolist()
+            assert tokens.ids == conversation[: len(tokens.ids)]
+            assert tokenizer.decode(conversation[len(tokens.ids) :]) == "\n"
+            asked = reference_inputs(base.processor, sample, None, prompt)["input_ids"][0].tolist()
             assert tokenizer.prompt(chat_for(sample, prompt)).ids == asked == tokens.ids[: tokens.prompt_length]
             assert tokenizer.decode(tokens.target).lstrip(" ") == reply + base.family.end_of_turn
 
@@ -114,18 +114,18 @@ def test_tokens_equal_the_chat_template_and_targets_are_the_reply(pair):
 
 @pytest.mark.parametrize("model", ["qwen2-vl/7b", "HuggingFaceTB/SmolVLM-256M-Instruct"])
 def test_tokens_equal_the_real_processors(model, real_data):
-    base = Base.open(str(real_data / model) if model.startswith("qwen") else model, None)
+    base = PretrainedVLM.open(str(real_data / model) if model.startswith("qwen") else model, None)
     assert_tokens_follow_the_processor(base, SAMPLES[:2])
 
 
 @pytest.mark.parametrize(("image_size", "side", "tokens"), [(None, 128, 25), (None, 384, 196), (224, 700, 64)])
 def test_image_size_limits_qwens_tokens(real_data, image_size, side, tokens):
-    base = Base.open(str(real_data / "qwen2-vl/7b"), image_size)
+    base = PretrainedVLM.open(str(real_data / "qwen2-vl/7b"), image_size)
     assert len(base.family.placeholder(base.processor, (side, side))[0]) == tokens
 
 
 def test_smolvlm_never_splits_and_refuses_sizes_that_do_not_tile(tiny_model):
-    base = Base.open(str(tiny_model("idefics3")), 64)
+    base = PretrainedVLM.open(str(tiny_model("idefics3")), 64)
     assert base.family.pixel_inputs(base.processor, [Image.new("RGB", (900, 400))])["pixel_values"].shape[1:] == (
         1,
         3,
@@ -134,7 +134,7 @@ def test_smolvlm_never_splits_and_refuses_sizes_that_do_not_tile(tiny_model):
     )
     assert base.family.placeholder(base.processor, (900, 400))[1] == (2, 2)
     with pytest.raises(UserError, match="multiple of 32"):
-        Base.open(str(tiny_model("idefics3")), 70)
+        PretrainedVLM.open(str(tiny_model("idefics3")), 70)
 
 
 def test_positions_of_two_images_equal_a_table(pairs):
@@ -152,22 +152,24 @@ def test_positions_of_two_images_equal_a_table(pairs):
 def test_a_pack_equals_its_samples_one_by_one(pair, training, cached):
     batch = pair.batch(pair.tokens, cached)
     assert len(batch.pack.ids) < sum(len(tokens.ids) for tokens in pair.tokens[:3])  # beginnings really are shared
-    expected = torch.cat([pair.stock_logits(*both) for both in zip(SAMPLES, pair.tokens, strict=True)])
+    expected = torch.cat([pair.reference_logits(*both) for both in zip(SAMPLES, pair.tokens, strict=True)])
     close(target_logits(pair.ours.train(training), batch, pair.tokenizer, CPU), expected)
 
 
 @pytest.mark.parametrize("targets", [("language",), ("language", "vision", "merger")])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_gradients_equal_the_stock_ones(pairs, family, targets):
+def test_gradients_equal_the_reference_ones(pairs, family, targets):
     pair = pairs(family, *targets)
     summed_loss(pair.ours.train(), pair.batch(pair.tokens, len(targets) == 1), pair.tokenizer, CPU).backward()
     for sample, tokens in zip(SAMPLES, pair.tokens, strict=True):
-        logits = pair.stock_logits(sample, tokens)
+        logits = pair.reference_logits(sample, tokens)
         torch.nn.functional.cross_entropy(logits, torch.tensor(tokens.target), reduction="sum").backward()
-    ours, stock = ({n: p.grad for n, p in m.named_parameters() if p.requires_grad} for m in (pair.ours, pair.stock))
-    assert ours.keys() == stock.keys()
+    ours, reference = (
+        {n: p.grad for n, p in m.named_parameters() if p.requires_grad} for m in (pair.ours, pair.reference)
+    )
+    assert ours.keys() == reference.keys()
     assert any(pair.base.family.language not in name for name in ours) == (len(targets) > 1)
-    for name, gradient in stock.items():
+    for name, gradient in reference.items():
         assert 0 <= (ours[name] - gradient).norm() < 1e-4 * gradient.norm(), name
 
 
@@ -192,25 +194,27 @@ def test_the_training_forward_builds_no_cache(pair):
 
 @pytest.mark.parametrize("pack_tokens", [1, 10_000])
 @torch.no_grad()
-def test_decoding_equals_stock_generate_without_its_shipped_penalty(pair, pack_tokens):
+def test_decoding_equals_reference_generate_without_its_shipped_penalty(pair, pack_tokens):
     decoder = Decoder(pair.ours.eval(), pair.tokenizer, pair.cache, pack_tokens)
     prompts = [pair.tokenizer.prompt(chat_for(sample, THINK)) for sample in SAMPLES[:3]]
     plain = {"do_sample": False, "repetition_penalty": 1.0, "eos_token_id": None, "max_new_tokens": 7}
     expected = [
-        pair.stock.generate(**pair.stock_inputs(sample), **plain, output_logits=True, return_dict_in_generate=True)
+        pair.reference.generate(
+            **pair.reference_inputs(sample), **plain, output_logits=True, return_dict_in_generate=True
+        )
         for sample in SAMPLES[:3]
     ]
-    memory, positions, logits = decoder.prefill(prompts, room=2)  # so that the memory has to grow
+    kv_cache, positions, logits = decoder.prefill(prompts, growth=2)  # so that the KV cache has to grow
     rows = [0, 1, 2]
     for step in range(7):
         close(logits, torch.cat([expected[row].logits[step] for row in rows]))
         tokens = logits.argmax(-1)
         if step == 3:
             rows = [0, 2]
-            memory.select(torch.tensor(rows))
+            kv_cache.select(torch.tensor(rows))
             tokens, positions = tokens[rows], positions[:, rows]
         positions = positions + 1
-        logits = decoder.step(memory, tokens, positions)
+        logits = decoder.step(kv_cache, tokens, positions)
     for index, reply in decoder.generate(prompts, 7):
         assert reply.truncated and reply.text == pair.tokenizer.decode(expected[index].sequences[0, -7:]).strip()
 
@@ -225,16 +229,16 @@ def test_rows_stop_on_their_own_and_keep_their_replies(pairs, monkeypatch):
         wanted = torch.tensor([scripts[row][step] for row, step in zip(rows, steps, strict=True)])
         return torch.nn.functional.one_hot(wanted, 1000).float()
 
-    class Memory:
+    class FakeKVCache:
         rows = torch.arange(4)
 
         def select(self, rows):
             self.rows = self.rows[rows]
 
     monkeypatch.setattr(
-        Decoder, "prefill", lambda *_: (Memory(), torch.zeros(1, 4, dtype=int), scripted(range(4), [0] * 4))
+        Decoder, "prefill", lambda *_: (FakeKVCache(), torch.zeros(1, 4, dtype=int), scripted(range(4), [0] * 4))
     )
-    monkeypatch.setattr(Decoder, "step", lambda _, memory, tokens, positions: scripted(memory.rows, positions[0]))
+    monkeypatch.setattr(Decoder, "step", lambda _, kv_cache, tokens, positions: scripted(kv_cache.rows, positions[0]))
     replies = dict(Decoder(pair.ours, pair.tokenizer, None, 1).generate(pair.tokens, 50))
     assert [(replies[row].text, replies[row].truncated) for row in range(3)] == [
         ("<think>not <answer>A</answer> yet</think><answer>B</answer>", False),
@@ -245,21 +249,21 @@ def test_rows_stop_on_their_own_and_keep_their_replies(pairs, monkeypatch):
 
 
 @torch.no_grad()
-def test_letter_likelihoods_equal_the_stock_ones(pair):
+def test_letter_likelihoods_equal_the_reference_ones(pair):
     sample = SAMPLES[1]  # A to D merge with the `>` before them in the tiny tokenizer, and E to H do not
     rivals = [pair.tokenizer.with_reply(chat_for(sample, DIRECT), write_answer(letter)) for letter in sample.letters]
     assert len({len(rival.ids) for rival in rivals}) == 2
     closing = len(pair.base.processor.tokenizer.encode("</answer>")) + 1
     expected = []
     for letter, rival in zip(sample.letters, rivals, strict=True):
-        scores = pair.stock(**pair.stock_inputs(sample, write_answer(letter), DIRECT)).logits[0].log_softmax(-1)
+        scores = pair.reference(**pair.reference_inputs(sample, write_answer(letter), DIRECT)).logits[0].log_softmax(-1)
         expected.append(sum(scores[i - 1, rival.ids[i]] for i in range(rival.prompt_length, len(rival.ids) - closing)))
     found = torch.tensor(Decoder(pair.ours.eval(), pair.tokenizer, pair.cache, 1).likelihoods(rivals))
     close(found - found[0], torch.stack(expected) - expected[0])
 
 
 def test_logits_that_are_not_finite_are_an_error(tiny_model):
-    base = Base.open(str(tiny_model()), None)
+    base = PretrainedVLM.open(str(tiny_model()), None)
     model, tokenizer = base.load(torch.float32, CPU), Tokenizer(base.processor, base.family)
     model.lm_head.weight[17] = torch.nan
     prompt, features = tokenizer.prompt(chat_for(SAMPLES[0], THINK)), FeatureCache(model, base.processor, base.family)
@@ -270,7 +274,7 @@ def test_logits_that_are_not_finite_are_an_error(tiny_model):
 
 @pytest.mark.parametrize("causal", [True, False])
 @pytest.mark.parametrize("length", [5, 128, 301])
-def test_attention_as_products_equals_the_fused_one(causal, length):
+def test_attention_as_matmuls_equals_the_fused_one(causal, length):
     torch.manual_seed(0)
     inputs = [torch.randn(2, heads, length, 8, requires_grad=True) for heads in (6, 2, 2)]
     found = matmul_attention.attend(*inputs, 0.3, [length] * 2 if causal else None)
@@ -281,7 +285,7 @@ def test_attention_as_products_equals_the_fused_one(causal, length):
 
 
 @pytest.mark.parametrize("lengths", [(300, 129, 128, 7), (7, 300, 7, 140)])
-def test_attention_as_products_may_stop_at_each_rows_end(lengths):
+def test_attention_as_matmuls_may_stop_at_each_rows_end(lengths):
     torch.manual_seed(0)
     inputs = [torch.randn(4, heads, 300, 8, requires_grad=True) for heads in (6, 2, 2)]
     used = torch.arange(300) < torch.tensor(lengths)[:, None]
@@ -304,26 +308,26 @@ def test_the_chunked_loss_equals_cross_entropy():
 
 @pytest.mark.parametrize("family", ["qwen2_5_vl", "idefics3"])
 @torch.no_grad()
-def test_bf16_is_as_near_to_fp32_as_the_stock_model_is(tiny_model, family):
-    base = Base.open(str(tiny_model(family)), None)
+def test_bf16_is_as_near_to_fp32_as_the_reference_model_is(tiny_model, family):
+    base = PretrainedVLM.open(str(tiny_model(family)), None)
     tokenizer = Tokenizer(base.processor, base.family)
     tokens = tokenise(SAMPLES[1], THINK, tokenizer)
     packed = pack([tokens], base.family)
     pixels = base.family.pixel_inputs(base.processor, [picture.load() for picture in packed.pictures])
     ours = target_logits(base.load(torch.bfloat16, CPU), Batch(packed, None, pixels, 1.0, 0), tokenizer, CPU)
-    inputs = stock_inputs(base.processor, SAMPLES[1], write_reply(SAMPLES[1], True))
-    exact, stock = (
+    inputs = reference_inputs(base.processor, SAMPLES[1], write_reply(SAMPLES[1], True))
+    exact, reference = (
         AutoModelForImageTextToText.from_pretrained(base.folder, dtype=dtype)(**inputs).logits[0, packed.predictors]
         for dtype in (torch.float32, torch.bfloat16)
     )
-    assert (ours - exact).norm() < 1.5 * (stock - exact).norm()
+    assert (ours - exact).norm() < 1.5 * (reference - exact).norm()
 
 
 @pytest.mark.parametrize("family", ["qwen3_vl", "idefics3"])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.05)])
 @torch.no_grad()
 def test_the_inference_forms_equal_the_plain_layers_and_are_undone(tiny_model, tmp_path, family, dtype, tolerance):
-    base = Base.open(str(tiny_model(family)), None)
+    base = PretrainedVLM.open(str(tiny_model(family)), None)
     tokenizer, model = Tokenizer(base.processor, base.family), base.load(dtype, CPU)
     model = PeftModel(model, LoraConfig(r=4, lora_alpha=2, target_modules=["q_proj"], init_lora_weights=False))
     prompts = [tokenizer.prompt(chat_for(sample, THINK)) for sample in SAMPLES[:2]]
@@ -331,8 +335,8 @@ def test_the_inference_forms_equal_the_plain_layers_and_are_undone(tiny_model, t
     features.fill((image for prompt in prompts for image in prompt.images), Ranks())
     decoder = Decoder(model, tokenizer, features, 10_000)
     with for_inference(model):
-        memory, positions, _ = decoder.prefill(prompts, 4)
-        found = decoder.step(memory, torch.tensor([20, 20]), positions + 1)
+        kv_cache, positions, _ = decoder.prefill(prompts, 4)
+        found = decoder.step(kv_cache, torch.tensor([20, 20]), positions + 1)
     assert not any("forward" in vars(module) for module in model.modules())
     packed = pack([replace(prompt, ids=[*prompt.ids, 20]) for prompt in prompts], base.family)
     pixels = base.family.pixel_inputs(base.processor, [picture.load() for picture in packed.pictures])

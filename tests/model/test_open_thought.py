@@ -3,7 +3,6 @@
 import pytest
 import torch
 from tiny_others import save_stock_model
-from vcog_train.runs.resolving import resolve_model
 
 from vcog_train.answers import find_answer
 from vcog_train.chat import DIRECT, THINK, Sample, chat_for, read_answer, write_answer, write_reply
@@ -11,6 +10,7 @@ from vcog_train.config import Eval, Generator
 from vcog_train.errors import UserError
 from vcog_train.evaluation.responders.local import LocalModel
 from vcog_train.model.decoding import greedy
+from vcog_train.runs.resolving import resolve_model
 from vcog_train.symbolic.generator.generate import generate
 
 SAMPLE = Sample.shuffled(generate(Generator(cell_size=40), "train", 0), 0)

@@ -12,9 +12,9 @@ from vcog_train.config import load_recipe
 from vcog_train.distributed import Ranks
 from vcog_train.errors import UserError
 from vcog_train.model.kernels import matmul_attention
-from vcog_train.model.loading import Base
+from vcog_train.model.loading import PretrainedVLM
 from vcog_train.model.memory import GIB, Memory
-from vcog_train.training.memory_plan import Lengths, activation_bytes, plan
+from vcog_train.training.memory_plan import Lengths, activation_bytes, plan_memory
 from vcog_train.training.trainer import PackTrainer
 
 GPU = torch.device("cuda")  # only its name is used
@@ -28,8 +28,8 @@ def qwen_7b():
     text = {"hidden_size": 3584, "intermediate_size": 18944, "num_hidden_layers": 28, "vocab_size": 152064}
     text |= {"num_attention_heads": 28, "num_key_value_heads": 4}
     config = tf.Qwen2VLConfig(text_config=text, vision_config={"hidden_size": 3584}, tie_word_embeddings=False)
-    base = Base("Qwen2-VL-7B", None, config, None)
-    assert sum(parameter.numel() for parameter in base.outline.parameters()) == 8_291_375_616
+    base = PretrainedVLM("Qwen2-VL-7B", None, config, None)
+    assert sum(parameter.numel() for parameter in base.meta_model.parameters()) == 8_291_375_616
     return base
 
 
@@ -38,7 +38,7 @@ def plan_for(base, card, lengths=MARS, ranks=None, **settings):
     total = card * 0.98 * GIB
     recipe = load_recipe("vcog", {key.replace("__", "."): value for key, value in settings.items()})
     ranks = replace(ranks or Ranks(), device=GPU)
-    return plan(recipe, base, torch.bfloat16, ranks, lengths, Memory(total, total - 0.5 * GIB, "GPU memory"))
+    return plan_memory(recipe, base, torch.bfloat16, ranks, lengths, Memory(total, total - 0.5 * GIB, "GPU memory"))
 
 
 @pytest.mark.parametrize(("card", "quantize"), [(24, "none"), (12, "4bit")])
@@ -62,7 +62,7 @@ def test_a_card_that_is_too_small_is_told_what_would_fit(qwen_7b):
 
 
 def test_the_published_config_gets_the_same_plan(qwen_7b, real_data):
-    published = Base.open(str(real_data / "qwen2-vl/7b"), None)
+    published = PretrainedVLM.open(str(real_data / "qwen2-vl/7b"), None)
     for card, quantize in [(24, "none"), (12, "4bit")]:
         assert plan_for(published, card, train__quantize=quantize) == plan_for(qwen_7b, card, train__quantize=quantize)
 
@@ -151,7 +151,7 @@ def test_the_estimate_covers_what_autograd_saves(measure, device, setting):
 
 
 def test_the_estimate_covers_checkpoints_and_the_layer_that_runs_again(measure):
-    whole, _ = measure(GPU)
+    everything, _ = measure(GPU)
     kept, estimate = measure(GPU, "train.activation_checkpointing=true")
-    assert kept < whole / 10
-    assert 1 < estimate / (kept + 2 * whole / 4) < 1.25  # one layer's activations, and as much for their gradients
+    assert kept < everything / 10
+    assert 1 < estimate / (kept + 2 * everything / 4) < 1.25  # one layer's activations, and as much for their gradients

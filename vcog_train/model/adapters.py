@@ -4,14 +4,15 @@ import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
 from peft.tuners.lora import LoraLayer
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
+from transformers import PreTrainedModel
 
+from vcog_train import compat
 from vcog_train.config import Lora
 from vcog_train.errors import UserError, first_line
 from vcog_train.files import digest_of, file_digest, write_bytes, write_json
@@ -28,7 +29,7 @@ _OLD_NAMES = {
 }
 
 
-def add_lora(model: Any, family: Family, lora: Lora) -> Any:
+def add_lora(model: PreTrainedModel, family: Family, lora: Lora) -> PeftModel:
     names = lora_modules(family, model, lora.targets)
     # As a pattern, because PEFT shortens a long list of names to suffixes, which other tools match more widely.
     pattern = "|".join(sorted({re.sub(r"(layers|blocks)\\\.\d+", r"\1\\.\\d+", re.escape(name)) for name in names}))
@@ -36,12 +37,12 @@ def add_lora(model: Any, family: Family, lora: Lora) -> Any:
     model = get_peft_model(model, config)
     for module in model.modules():
         if isinstance(module, LoraLayer):
-            module.cast_input_dtype_enabled = False  # autocast would only turn the fp32 copy back into bf16
+            compat.keep_lora_input_dtype(module)
     return model
 
 
 def save_adapter(
-    model: Any, weights: Mapping[str, torch.Tensor], base: str, revision: str | None, folder: Path
+    model: PeftModel, weights: Mapping[str, torch.Tensor], base: str, revision: str | None, folder: Path
 ) -> None:
     """`weights` holds the trainable parameters by name, gathered if they were sharded."""
     tensors = get_peft_model_state_dict(model, dict(weights), save_embedding_layers=False)
@@ -78,7 +79,7 @@ def read_adapter(folder: Path) -> dict[str, torch.Tensor]:
     return tensors
 
 
-def load_adapter(model: Any, folder: Path) -> Any:
+def load_adapter(model: PreTrainedModel, folder: Path) -> PeftModel:
     tensors = read_adapter(folder)
     load_extra_weights(model, folder)
     try:
@@ -87,28 +88,28 @@ def load_adapter(model: Any, folder: Path) -> Any:
         tuned = PeftModel(model, config)
     except (ValueError, TypeError) as error:
         raise UserError(f"{_misfit(model, folder)}: {first_line(error)}") from None
-    return _filled(tuned, tensors, folder).eval()
+    return _load_strictly(tuned, tensors, folder).eval()
 
 
-def continue_adapter(tuned: Any, folder: Path) -> None:
+def continue_adapter(tuned: PeftModel, folder: Path) -> None:
     """Gives the LoRA layers from `add_lora` the weights of an adapter of their shape."""
     if extra := extra_files(folder):
         raise UserError(f"a run saves LoRA alone, so it cannot go on from the weights in {extra[0]}: move that away")
-    _filled(tuned, read_adapter(folder), folder)
+    _load_strictly(tuned, read_adapter(folder), folder)
 
 
-def _filled(tuned: Any, tensors: dict[str, torch.Tensor], folder: Path) -> Any:
-    """Every tensor must fill a place and every place be filled. PEFT alone would warn and give the base model."""
+def _load_strictly(tuned: PeftModel, tensors: dict[str, torch.Tensor], folder: Path) -> PeftModel:
+    """Keys and shapes must match exactly. PEFT alone would warn and give the base model."""
     misfit = _misfit(tuned, folder)
-    places = get_peft_model_state_dict(tuned, save_embedding_layers=False)
-    for key in sorted(places.keys() | tensors.keys()):
-        if key not in tensors or key not in places or tensors[key].shape != places[key].shape:
+    expected = get_peft_model_state_dict(tuned, save_embedding_layers=False)
+    for key in sorted(expected.keys() | tensors.keys()):
+        if key not in tensors or key not in expected or tensors[key].shape != expected[key].shape:
             tuned.unload()
-            shapes = (list(side[key].shape) if key in side else "absent" for side in (tensors, places))
-            raise UserError("{}: {} is {} in the adapter and {} in the model".format(misfit, key, *shapes))
+            given, wanted = (list(side[key].shape) if key in side else "absent" for side in (tensors, expected))
+            raise UserError(f"{misfit}: {key} is {given} in the adapter and {wanted} in the model")
     set_peft_model_state_dict(tuned, tensors)
     return tuned
 
 
-def _misfit(model: Any, folder: Path) -> str:
+def _misfit(model: PreTrainedModel | PeftModel, folder: Path) -> str:
     return f"the adapter in {folder} does not fit this {model.config.model_type} model"

@@ -5,15 +5,20 @@ import gc
 import platform
 import sys
 
+from vcog_train.process import owns_process
+
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the system, and faulting it in again takes a quarter of a CPU step."""
-    if _GLIBC:
-        trim_threshold, mmap_threshold = -1, -3
-        _GLIBC.mallopt(trim_threshold, 2**31 - 1)
-        _GLIBC.mallopt(mmap_threshold, 2**28)
+    """glibc gives each large tensor back to the system, and faulting it in again takes a quarter of a CPU step.
+
+    This cannot be undone, so it is only for a process of our own.
+    """
+    if owns_process() and (mallopt := getattr(_GLIBC, "mallopt", None)):
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        mallopt(_M_MMAP_THRESHOLD, 2**28)
 
 
 def release_freed_memory() -> None:
@@ -21,5 +26,5 @@ def release_freed_memory() -> None:
     gc.collect()
     if torch := sys.modules.get("torch"):
         torch.cuda.empty_cache()
-    if _GLIBC:
-        _GLIBC.malloc_trim(0)
+    if malloc_trim := getattr(_GLIBC, "malloc_trim", None):
+        malloc_trim(0)

@@ -4,21 +4,21 @@ import zipfile
 from collections.abc import Sequence
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
+from transformers import PreTrainedModel
 
 from vcog_train.errors import UserError, first_line
 from vcog_train.runs.model_files import NOT_WEIGHTS, PICKLED_FILES, WEIGHT_FILES
 
-_WHOLE_MODEL = ("model.safetensors", "model-*-of-*", "pytorch_model.bin", "pytorch_model-*-of-*")
+_FULL_MODEL_FILES = ("model.safetensors", "model-*-of-*", "pytorch_model.bin", "pytorch_model-*-of-*")
 _CONVERT = (
     'python -c "import sys, torch, safetensors.torch as s; '
     "s.save_file({k: v.clone() for k, v in torch.load(sys.argv[1], 'cpu', weights_only=True).items()}, sys.argv[2])\""
 )
-# The starts of parameters' names before transformers 4.52, and now.
-_OLD_STARTS = (
+# The prefixes of parameters' names before transformers 4.52, and now.
+_OLD_PREFIXES = (
     ("", "model."),
     ("model.", "model.language_model."),
     ("language_model.model.", "model.language_model."),
@@ -32,7 +32,7 @@ def extra_files(adapter: Path) -> list[Path]:
     for path in sorted(filter(Path.is_file, adapter.iterdir())):
         if _is_any(path, [*NOT_WEIGHTS, "adapter_model.safetensors"]):
             continue
-        if _is_any(path, _WHOLE_MODEL):
+        if _is_any(path, _FULL_MODEL_FILES):
             raise UserError(
                 f"{adapter} holds an adapter and also a whole model's {path.name}, which may have the adapter merged "
                 "in: put the one that you mean in a folder of its own"
@@ -48,7 +48,7 @@ def extra_files(adapter: Path) -> list[Path]:
     return files
 
 
-def extra_places(model: Any, adapter: Path) -> dict[Path, dict[str, torch.Tensor]]:
+def extra_places(model: PreTrainedModel, adapter: Path) -> dict[Path, dict[str, torch.Tensor]]:
     """For each file and key, the one tensor of the model that it replaces. The model needs no storage for this."""
     tensors = model.state_dict(keep_vars=True)
     places: dict[Path, dict[str, torch.Tensor]] = {}
@@ -73,7 +73,7 @@ def extra_places(model: Any, adapter: Path) -> dict[Path, dict[str, torch.Tensor
 
 
 @torch.no_grad()
-def load_extra_weights(model: Any, adapter: Path) -> None:
+def load_extra_weights(model: PreTrainedModel, adapter: Path) -> None:
     """Overwrites the model's own weights, so it serves no other adapter afterwards."""
     filled: dict[int, str] = {}
     for path, places in extra_places(model, adapter).items():
@@ -89,7 +89,7 @@ def load_extra_weights(model: Any, adapter: Path) -> None:
 def _names_now(key: str) -> set[str]:
     """Trainers save the names that parameters have inside PEFT's wrappers."""
     name = key.removeprefix("base_model.model.").replace(".base_layer.", ".")
-    return {name, *(new + name.removeprefix(old) for old, new in _OLD_STARTS if name.startswith(old))}
+    return {name, *(new + name.removeprefix(old) for old, new in _OLD_PREFIXES if name.startswith(old))}
 
 
 def _shapes(path: Path) -> dict[str, list[int]]:

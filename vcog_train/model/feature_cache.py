@@ -6,12 +6,12 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from tqdm import tqdm
+from transformers import PreTrainedModel, ProcessorMixin
 
 from vcog_train.distributed import Ranks
 from vcog_train.errors import UserError
@@ -40,20 +40,24 @@ def _raw(tensor: torch.Tensor) -> memoryview:
     return tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data
 
 
-def encode(model: Any, processor: Any, family: Family, pictures: Sequence[Picture]) -> list[torch.Tensor]:
+def encode(
+    model: PreTrainedModel, processor: ProcessorMixin, family: Family, pictures: Sequence[Picture]
+) -> list[torch.Tensor]:
     inputs = family.pixel_inputs(processor, [picture.load() for picture in pictures])
     device = _tower_device(model, family)
     return family.encode(model, {name: value.to(device) for name, value in inputs.items()}, len(pictures))
 
 
-def _tower_device(model: Any, family: Family) -> torch.device:
+def _tower_device(model: PreTrainedModel, family: Family) -> torch.device:
     return next(model.get_submodule(family.vision[0]).parameters()).device
 
 
 class FeatureCache:
     """One memory-mapped file per image. Each appears by a rename, so any number of runs can share the folder."""
 
-    def __init__(self, model: Any, processor: Any, family: Family, root: Path | None = None) -> None:
+    def __init__(
+        self, model: PreTrainedModel, processor: ProcessorMixin, family: Family, root: Path | None = None
+    ) -> None:
         self._model, self._processor, self._family = model, processor, family
         self._device = _tower_device(model, family)
         vision = {k: v for k, v in model.config.vision_config.to_dict().items() if not k.startswith("_")}
@@ -67,7 +71,7 @@ class FeatureCache:
         ]
         self.folder = (root or cache_folder("features")) / digest_of(key)
         self.folder.mkdir(exist_ok=True)
-        self._whole: set[str] = set()
+        self._intact: set[str] = set()
 
     def read(self, pictures: Sequence[Picture]) -> torch.Tensor:
         """[layers, tokens, hidden] for these images, one after another."""
@@ -83,13 +87,13 @@ class FeatureCache:
         ordered = [distinct[digest] for digest in sorted(distinct)]
         sharers = ranks.sharing(self.folder)
         checked = ordered[sharers.index(ranks.rank) :: len(sharers)]  # the ranks on one disk share the reading
-        whole = {image.picture.digest for image in checked if self._is_whole(image.picture)}
-        anywhere = set().union(*ranks.gather(whole))
+        intact = {image.picture.digest for image in checked if self._is_intact(image.picture)}
+        anywhere = set().union(*ranks.gather(intact))
         own = [image for image in ordered if image.picture.digest not in anywhere][ranks.rank :: ranks.size]
         with ranks.together():
             self._encode(own, quiet=not ranks.is_main)
         if len(sharers) < ranks.size:
-            self._exchange(distinct.keys(), whole | {image.picture.digest for image in own}, ranks, sharers)
+            self._exchange(distinct.keys(), intact | {image.picture.digest for image in own}, ranks, sharers)
         return len(own)
 
     def _exchange(self, digests: Iterable[str], held: set[str], ranks: Ranks, sharers: list[int]) -> None:
@@ -146,18 +150,18 @@ class FeatureCache:
     def _store(self, digest: str, entry: bytes) -> None:
         self._path(digest).parent.mkdir(exist_ok=True)
         write_bytes(self._path(digest), entry)
-        self._whole.add(digest)
+        self._intact.add(digest)
 
-    def _is_whole(self, picture: Picture) -> bool:
-        if picture.digest in self._whole or not self._path(picture.digest).exists():
-            return picture.digest in self._whole
+    def _is_intact(self, picture: Picture) -> bool:
+        if picture.digest in self._intact or not self._path(picture.digest).exists():
+            return picture.digest in self._intact
         try:
             with safe_open(self._path(picture.digest), "pt") as file:
-                whole = (file.metadata() or {}).get("crc32") == str(zlib.crc32(_raw(file.get_tensor("features"))))
+                intact = (file.metadata() or {}).get("crc32") == str(zlib.crc32(_raw(file.get_tensor("features"))))
         except SafetensorError:
-            whole = False
-        if whole:
-            self._whole.add(picture.digest)
+            intact = False
+        if intact:
+            self._intact.add(picture.digest)
         else:
             log.warning("The cached features of %s are damaged, and will be computed again.", picture.name)
-        return whole
+        return intact

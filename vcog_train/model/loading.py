@@ -1,43 +1,46 @@
 """Finds a model, checks it while that is still cheap, and loads it. No pickle and no remote code is ever run."""
 
 import copy
-import importlib.util
-import logging
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
-from unittest.mock import patch
 
 import torch
 import transformers
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
+from transformers import (
+    AutoConfig,
+    AutoModelForImageTextToText,
+    AutoProcessor,
+    PreTrainedConfig,
+    PreTrainedModel,
+    ProcessorMixin,
+)
 
+from vcog_train import compat
 from vcog_train.config import Precision
 from vcog_train.errors import UserError, first_line
 from vcog_train.files import digest_of, file_digest
 from vcog_train.model.allocator import keep_freed_memory
-from vcog_train.model.families import FAMILIES, Family
+from vcog_train.model.families import FAMILIES, Family, supported_families
 from vcog_train.model.kernels import attention
+from vcog_train.model.quiet import quiet_transformers
 from vcog_train.runs.model_files import SMALL_FILES, WEIGHT_FILES, is_local, model_folder
 
 
 @dataclass(frozen=True)
-class Base:
-    """A pretrained model, before its weights are loaded."""
+class PretrainedVLM:
+    """A model's files, config and processor. Its weights are neither downloaded nor read until they are needed."""
 
     name: str  # a Hub id, or an absolute path
     folder: Path
-    config: Any
-    processor: Any
+    config: PreTrainedConfig
+    processor: ProcessorMixin
 
     @classmethod
-    def open(cls, name: str, image_size: int | None, revision: str | None = None) -> "Base":
-        transformers.logging.set_verbosity_error()
+    def open(cls, name: str, image_size: int | None, revision: str | None = None) -> "PretrainedVLM":
         folder = model_folder(name, SMALL_FILES, revision)
         name = str(folder) if is_local(name) else name
         if not (folder / "config.json").is_file():
@@ -65,16 +68,20 @@ class Base:
     def family(self) -> Family:
         if self.config.model_type not in FAMILIES:
             raise UserError(
-                f"{self.name} is a {self.config.model_type} model. "
-                "Training supports Qwen2-VL, Qwen2.5-VL, Qwen3-VL and SmolVLM"
+                f"{self.name} is a {self.config.model_type} model. Training supports {supported_families()}"
             )
         return FAMILIES[self.config.model_type]
 
     @cached_property
-    def outline(self) -> Any:
-        """The model with no storage, for counting."""
+    def meta_model(self) -> PreTrainedModel:
+        """The model on the meta device: every shape, and no storage."""
         with torch.device("meta"), _reading(self.name):
             return AutoModelForImageTextToText.from_config(copy.deepcopy(self.config), trust_remote_code=False)
+
+    outline = property(lambda self: self.meta_model)  # TEMPORARY
+
+    def four_bits(self, dtype: torch.dtype) -> transformers.BitsAndBytesConfig:  # TEMPORARY
+        return self.quantization_config(dtype)
 
     @cached_property
     def weight_files(self) -> list[Path]:
@@ -95,13 +102,12 @@ class Base:
     def processor_digest(self) -> str:
         return digest_of([self.processor.image_processor.to_json_string(), self.processor.chat_template])
 
-    def load(self, dtype: torch.dtype, device: torch.device, quantize: bool = False) -> Any:
-        _ = self.weight_files
-        _import_bitsandbytes_offline()
+    def load(self, dtype: torch.dtype, device: torch.device, quantize: bool = False) -> PreTrainedModel:
+        _ = self.weight_files  # downloads them, and refuses a model that has only pickles
+        compat.import_bitsandbytes_offline()
         if device.type == "cpu":
             keep_freed_memory()
-        transformers.logging.disable_progress_bar()
-        options: dict[str, Any] = {"quantization_config": self.four_bits(dtype)} if quantize else {}
+        options: dict[str, object] = {"quantization_config": self.quantization_config(dtype)} if quantize else {}
         if self.config.model_type in FAMILIES:
             options["attn_implementation"] = dict(attention.IMPLEMENTATIONS)
         with _reading(self.name):
@@ -116,10 +122,10 @@ class Base:
             )
         if missing := sorted(report["missing_keys"]):
             raise UserError(f"{self.name} lacks {len(missing)} of its weights, such as {missing[0]}")
-        keep_four_bit_layout(model)
+        compat.keep_four_bit_layout(model)
         return model.requires_grad_(False)
 
-    def four_bits(self, dtype: torch.dtype) -> Any:
+    def quantization_config(self, dtype: torch.dtype) -> transformers.BitsAndBytesConfig:
         if not transformers.utils.is_bitsandbytes_available():
             raise UserError("train.quantize=4bit needs bitsandbytes: pip install bitsandbytes")
         return transformers.BitsAndBytesConfig(
@@ -135,33 +141,21 @@ def choose_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     """`auto` is bf16 where the hardware has it. Emulated, it is slower than fp32; fp16 overflows on these models."""
     if precision != "auto":
         return torch.bfloat16 if precision == "bf16" else torch.float32
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
+    on_gpu = device.type == "cuda"
+    native = torch.cuda.is_bf16_supported(including_emulation=False) if on_gpu else compat.cpu_has_bf16()
     return torch.bfloat16 if native else torch.float32
 
 
-def keep_four_bit_layout(model: Any) -> None:
-    """In eval mode on some CPUs, bitsandbytes would repack its weights for a coarser kernel that has no backward."""
-    for layer in model.modules():
-        if hasattr(layer, "support_avx512bf16_for_cpu"):
-            layer.support_avx512bf16_for_cpu = False
-
-
-def _import_bitsandbytes_offline() -> None:
-    """PEFT imports it wherever it is installed, and on some CPUs it then asks the Hub for a kernel to run."""
-    if "bitsandbytes" in sys.modules or not importlib.util.find_spec("bitsandbytes"):
-        return
-    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
-    with patch("kernels.get_kernel", side_effect=ImportError):
-        importlib.import_module("bitsandbytes")
+Base = PretrainedVLM  # TEMPORARY
+keep_four_bit_layout = compat.keep_four_bit_layout  # TEMPORARY
+_import_bitsandbytes_offline = compat.import_bitsandbytes_offline  # TEMPORARY
 
 
 @contextmanager
 def _reading(name: str) -> Iterator[None]:
     try:
-        yield
+        with quiet_transformers():
+            yield
     except torch.OutOfMemoryError:
         raise
     except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import psutil
 import torch
+from transformers import PreTrainedConfig
 
 from vcog_train.errors import UserError
 
@@ -38,7 +38,7 @@ class Memory:
             )
 
     def spare(self, held: float) -> float:
-        """From the total and not from what is free, so that the same machine always makes the same plan."""
+        """From the total and not from what is free, so that the same machine always makes the same memory plan."""
         return 0.9 * self.total - _RESERVE - held
 
 
@@ -46,25 +46,28 @@ class Memory:
 class Costs:
     """Bytes per token, from the shapes of the tensors that the decoder keeps."""
 
-    text: Any  # the language model's config
+    text: PreTrainedConfig  # the language model's config
     width: int  # bytes per number
 
     def training(self, checkpointing: bool, dropout: bool, scores: int) -> float:
         """`scores` is how many attention scores each head keeps for a token. Fused attention keeps none."""
         hidden, inner, layers = self.text.hidden_size, self.text.intermediate_size, self.text.num_hidden_layers
         numbers = 8 * hidden + 4 * inner + self.text.num_attention_heads * scores
-        numbers += (9 * hidden + inner) * dropout  # each projection keeps a mask, and an input of its own
+        if dropout:  # each projection keeps a mask, and an input of its own
+            numbers += 9 * hidden + inner
         layer = numbers * self.width + 2 * hidden * 4  # norms keep fp32
         return layers * hidden * self.width + 2 * layer if checkpointing else (layers + 1) * layer
 
     @property
     def logits(self) -> float:
-        """Per target token: the logits, and room for one copy."""
+        """Per target token: the logits, and one copy of them."""
         return self.text.vocab_size * 2 * self.width
 
     @property
-    def decoding(self) -> float:
+    def kv_cache(self) -> float:
         text = self.text
         head = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
         heads = getattr(text, "num_key_value_heads", text.num_attention_heads)
         return 2 * text.num_hidden_layers * heads * head * self.width
+
+    decoding = kv_cache  # TEMPORARY

@@ -1,8 +1,7 @@
-"""Several samples in one row of tokens, with no padding, and with a beginning that they share held once."""
+"""Several samples in one row of tokens, with no padding, and with a prefix that they share held once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +16,7 @@ from vcog_train.puzzles.images import Picture
 class Pack:
     ids: torch.Tensor  # [tokens]
     positions: torch.Tensor  # [axes, tokens]
-    rows: torch.Tensor  # [samples, longest]: each sample's tokens in the pack, filled up with 0
+    rows: torch.Tensor  # [samples, longest]: each sample's tokens in the pack, padded with 0
     back: torch.Tensor  # [tokens]: a place of each token in the flattened rows
     pictures: tuple[Picture, ...]  # whose features fill the image tokens, in order
     predictors: torch.Tensor  # [targets]: the tokens whose next token is a target
@@ -25,7 +24,7 @@ class Pack:
     ends: torch.Tensor  # [samples]: each sample's last token
     lengths: tuple[int, ...]  # [samples]
 
-    def inputs(self, family: Family, device: torch.device, keep: KVCache | None = None) -> dict[str, Any]:
+    def inputs(self, family: Family, device: torch.device, kv_cache: KVCache | None = None) -> dict[str, object]:
         """The model's arguments, but for the images and the choice of logits."""
         ids, positions, rows, back = (
             tensor.to(device, non_blocking=True) for tensor in (self.ids, self.positions, self.rows, self.back)
@@ -33,12 +32,12 @@ class Pack:
         return {
             "input_ids": ids[None],
             "position_ids": family.position_ids(positions[:, None]),
-            **attention_arguments(PackAttention(rows, back, self.lengths, keep), device),
+            **attention_arguments(PackAttention(rows, back, self.lengths, kv_cache), device),
         }
 
 
 def pack(samples: Sequence[Tokens], family: Family) -> Pack:
-    """Under causal attention, equal beginnings have equal states: the system prompt, and often the matrix too."""
+    """Under causal attention, equal prefixes have equal states: the system prompt, and often the matrix too."""
     longest = max(len(sample.ids) for sample in samples)
     rows = np.zeros((len(samples), longest), np.int64)
     contents = np.full((len(samples), longest + 1), -1, np.int64)

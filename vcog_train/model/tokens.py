@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
-from vcog_train.chat import Chat, opened_thought, skip_thought, split_thought, text_message
+from transformers import ProcessorMixin
+
+from vcog_train.chat import Chat, Message, opened_thought, skip_thought, split_thought, text_message
 from vcog_train.errors import UserError
 from vcog_train.model.families import Family, Grid
 from vcog_train.puzzles.images import Picture
@@ -33,13 +34,13 @@ class Tokens:
         return self.ids[self.prompt_length :]
 
 
-def control_tokens(processor: Any) -> re.Pattern[str]:
+def control_tokens(processor: ProcessorMixin) -> re.Pattern[str]:
     special = [token.content for token in processor.tokenizer.added_tokens_decoder.values() if token.special]
     return re.compile("|".join(map(re.escape, [*special, str(getattr(processor, "image_token", "<image>"))])))
 
 
 class Tokenizer:
-    def __init__(self, processor: Any, family: Family) -> None:
+    def __init__(self, processor: ProcessorMixin, family: Family) -> None:
         self.processor = processor
         self.family = family
         self._tokenizer = processor.tokenizer
@@ -54,10 +55,10 @@ class Tokenizer:
     def with_reply(self, chat: Chat, reply: str) -> Tokens:
         """The target is the reply and the end-of-turn token, and nothing that the template puts after that."""
         prompt = self._render(chat.messages, add_generation_prompt=True)
-        whole = self._render([*chat.messages, text_message("assistant", reply)], add_generation_prompt=False)
-        start = whole.rfind(reply)
-        is_verbatim = start >= len(prompt) and whole.startswith(prompt)
-        lead = whole[len(prompt) : start] if is_verbatim else ""
+        conversation = self._render([*chat.messages, text_message("assistant", reply)], add_generation_prompt=False)
+        start = conversation.rfind(reply)
+        is_verbatim = start >= len(prompt) and conversation.startswith(prompt)
+        lead = conversation[len(prompt) : start] if is_verbatim else ""
         thought, _ = split_thought(reply)
         if (opening := opened_thought(prompt)) and not thought:
             lead = skip_thought(opening, lead)
@@ -68,11 +69,10 @@ class Tokenizer:
     def decode(self, ids: list[int]) -> str:
         return self._tokenizer.decode(ids, clean_up_tokenization_spaces=False)
 
-    def _render(self, messages: list[dict[str, Any]], add_generation_prompt: bool) -> str:
-        for message in messages:
-            for part in message["content"]:
-                if found := self._special.search(part.get("text") or ""):
-                    raise UserError(f"its text contains {found[0]}, which this model reads as a control token")
+    def _render(self, messages: list[Message], add_generation_prompt: bool) -> str:
+        texts = (part.get("text") or "" for message in messages for part in message["content"])
+        if found := self._special.search("\n".join(texts)):
+            raise UserError(f"its text contains {found[0]}, which this model reads as a control token")
         return self.processor.apply_chat_template(messages, tokenize=False, add_generation_prompt=add_generation_prompt)
 
     def _tokens(self, chat: Chat, prompt: str, target: str) -> Tokens:

@@ -9,12 +9,12 @@ import torch
 from vcog_train.config import Recipe
 from vcog_train.distributed import Ranks
 from vcog_train.model.families import lora_modules
-from vcog_train.model.loading import Base
+from vcog_train.model.loading import PretrainedVLM
 from vcog_train.model.memory import Costs, Memory
 
-# Enough tokens for large matrix products. Neither figure is tuned.
+# Enough tokens for large matmuls. Neither figure is tuned.
 PACK_TOKENS = {"cpu": 2048, "cuda": 8192}
-_ZERO3_GATHERED = 10**9  # DeepSpeed's limit on the parameters that it holds whole at a time
+_ZERO3_GATHERED = 10**9  # DeepSpeed's limit on the parameters that it keeps gathered at a time
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,17 @@ class Lengths:
 
 @dataclass(frozen=True)
 class MemoryPlan:
-    packs_per_update: int  # on each rank
+    packs_per_update: int  # the micro-batches on each rank
     checkpointing: bool
     pack_tokens: int = 0  # GRPO fills its packs up to this, counting each reply with its prompt
     decoded_rows: int = 0  # GRPO's replies at a time
 
 
-def plan(recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks, lengths: Lengths, memory: Memory) -> MemoryPlan:
+def plan_memory(
+    recipe: Recipe, base: PretrainedVLM, dtype: torch.dtype, ranks: Ranks, lengths: Lengths, memory: Memory
+) -> MemoryPlan:
     """Raises `UserError` if not even one sample fits."""
-    settings, on_gpu = recipe.train, ranks.device.type == "cuda"
+    settings = recipe.train
     weights, tower = _weight_bytes(recipe, base, dtype, ranks)
     held = weights if recipe.caches_features else weights + tower
     sample_bytes = partial(activation_bytes, recipe, base, dtype, ranks.device, lengths)
@@ -44,16 +46,10 @@ def plan(recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks, lengths: 
     checkpointing = settings.activation_checkpointing
     if checkpointing == "auto":  # small packs cost less time than running every layer twice
         checkpointing = sample_bytes(False) > memory.spare(held)
-    remedies = ["a smaller model", "a smaller image_size"]
-    remedies += ["train.quantize=4bit"] * (settings.quantize == "none" and ranks.zero_stage != 3)
-    can_shard = ranks.size > 1 and settings.quantize == "none" and on_gpu and settings.method == "sft"
-    remedies += ["ZeRO-3"] * (can_shard and ranks.zero_stage != 3)
-    remedies += ["train.precision=bf16"] * (dtype == torch.float32)
-    remedies += ["train.activation_checkpointing=true"] * (not checkpointing)
-    group = recipe.grpo.group_size * (settings.method == "grpo")
-    remedies += ["a smaller grpo.group_size or grpo.max_new_tokens"] * bool(group)
-    row_bytes = _decoding_bytes(base, dtype, lengths)
+    group = recipe.grpo.group_size if settings.method == "grpo" else 0
+    row_bytes = _reply_bytes(base, dtype, lengths)
     needed = max(weights + tower, held + sample_bytes(checkpointing), held + group * row_bytes)
+    remedies = _remedies(recipe, dtype, ranks, checkpointing)
     memory.require(needed, f"Training {base.name}", f"Use a larger machine, or {' or '.join(remedies)}")
 
     fitting = memory.spare(held) // sample_bytes(checkpointing)
@@ -68,27 +64,46 @@ def plan(recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks, lengths: 
     return MemoryPlan(math.ceil(per_rank / per_pack), checkpointing)
 
 
+plan = plan_memory  # TEMPORARY
+
+
+def _remedies(recipe: Recipe, dtype: torch.dtype, ranks: Ranks, checkpointing: bool) -> list[str]:
+    settings = recipe.train
+    remedies = ["a smaller model", "a smaller image_size"]
+    if settings.quantize == "none" and ranks.zero_stage != 3:
+        remedies.append("train.quantize=4bit")
+        if ranks.size > 1 and ranks.device.type == "cuda" and settings.method == "sft":
+            remedies.append("ZeRO-3")
+    if dtype == torch.float32:
+        remedies.append("train.precision=bf16")
+    if not checkpointing:
+        remedies.append("train.activation_checkpointing=true")
+    if settings.method == "grpo":
+        remedies.append("a smaller grpo.group_size or grpo.max_new_tokens")
+    return remedies
+
+
 def activation_bytes(
-    recipe: Recipe, base: Base, dtype: torch.dtype, device: torch.device, lengths: Lengths, checkpointing: bool
+    recipe: Recipe, base: PretrainedVLM, dtype: torch.dtype, device: torch.device, lengths: Lengths, checkpointing: bool
 ) -> float:
     """The most that one sample takes between the start of its forward pass and the end of its backward pass."""
     costs = Costs(base.config.get_text_config(), dtype.itemsize)
-    as_products = device.type == "cpu" and dtype == torch.bfloat16  # see `model.products`
-    scores = (lengths.tokens // 2 + 64) * as_products
+    keeps_scores = device.type == "cpu" and dtype == torch.bfloat16  # see `model.kernels.matmul_attention`
+    scores = lengths.tokens // 2 + 64 if keeps_scores else 0
     per_token = costs.training(checkpointing, recipe.lora.dropout > 0, scores)
-    seeing = lengths.image_tokens * _vision_bytes(base, dtype, checkpointing) * recipe.tunes_vision
-    return lengths.tokens * per_token + lengths.targets * costs.logits + seeing
+    vision = lengths.image_tokens * _vision_bytes(base, dtype, checkpointing) if recipe.tunes_vision else 0
+    return lengths.tokens * per_token + lengths.targets * costs.logits + vision
 
 
-def _decoding_bytes(base: Base, dtype: torch.dtype, lengths: Lengths) -> float:
-    """For one reply: its keys and values, room to copy some of them, and four rows of logits in fp32."""
+def _reply_bytes(base: PretrainedVLM, dtype: torch.dtype, lengths: Lengths) -> float:
+    """For one reply: its KV cache, space to copy some of it, and four rows of logits in fp32."""
     text = base.config.get_text_config()
-    return 1.5 * lengths.tokens * Costs(text, dtype.itemsize).decoding + 16 * text.vocab_size
+    return 1.5 * lengths.tokens * Costs(text, dtype.itemsize).kv_cache + 16 * text.vocab_size
 
 
-def _weight_bytes(recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks) -> tuple[float, float]:
+def _weight_bytes(recipe: Recipe, base: PretrainedVLM, dtype: torch.dtype, ranks: Ranks) -> tuple[float, float]:
     """On each rank: the language model with LoRA and its optimiser, and the vision tower."""
-    model, family = base.outline, base.family
+    model, family = base.meta_model, base.family
     tower = sum(p.numel() for name in family.vision for p in model.get_submodule(name).parameters())
     if recipe.full_finetuning:  # in fp32: the weight, its gradient and Adam's two moments
         state = 16 * sum(p.numel() for p in model.parameters())
@@ -105,10 +120,8 @@ def _weight_bytes(recipe: Recipe, base: Base, dtype: torch.dtype, ranks: Ranks) 
     return weights, tower * dtype.itemsize
 
 
-def _vision_bytes(base: Base, dtype: torch.dtype, checkpointing: bool) -> float:
+def _vision_bytes(base: PretrainedVLM, dtype: torch.dtype, checkpointing: bool) -> float:
     """Per image token, when the tower is trained."""
-    vision = base.config.vision_config
-    width = getattr(vision, "embed_dim", vision.hidden_size)
-    depth = getattr(vision, "depth", None) or vision.num_hidden_layers
-    patches = (getattr(base.config, "scale_factor", None) or vision.spatial_merge_size) ** 2
-    return patches * width * dtype.itemsize * (depth + 48 if checkpointing else 24 * depth)
+    shape = base.family.vision_shape(base.config)
+    states = shape.depth + 48 if checkpointing else 24 * shape.depth
+    return shape.patches_per_token * shape.width * dtype.itemsize * states

@@ -2,24 +2,29 @@
 
 import io
 import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, cast
 
 import torch
 from peft import set_peft_model_state_dict
-from torch.utils.data import DataLoader, Subset
+from torch.utils.data import DataLoader, Dataset, Subset
 from transformers import PrinterCallback, Trainer, TrainingArguments
+from transformers.trainer_utils import TrainOutput
 
+from vcog_train import compat
 from vcog_train.config import Recipe
-from vcog_train.distributed import STEP_TIMEOUT
+from vcog_train.distributed import STEP_TIMEOUT, deepspeed_on, under_accelerate
 from vcog_train.errors import UserError
 from vcog_train.files import write_json
 from vcog_train.model.adapters import read_adapter, save_adapter
 from vcog_train.model.full_finetuning import restore_full_model, save_full_model
-from vcog_train.model.loading import Base
+from vcog_train.model.loading import PretrainedVLM
 from vcog_train.model.provenance import own_record
+from vcog_train.model.quiet import quiet_transformers
+from vcog_train.model.tokens import Tokenizer
 from vcog_train.runs.resolving import OWN_RECORD, RESUME
 from vcog_train.training import zero
 from vcog_train.training.batches import Batch, summed_loss
@@ -30,16 +35,27 @@ _SCHEDULES = {"cosine": "cosine", "linear": "linear", "constant": "constant_with
 _MOST_STEPS_UNSAVED = 200
 
 
-class PackTrainer(Trainer):
+class Packs(Protocol):
+    """A rank's micro-batches in the order in which they are trained on."""
+
+    per_update: int
+    tokenizer: Tokenizer
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int) -> Batch | None: ...
+
+
+class PackTrainer(compat.TrainerHooks, Trainer):
     loss_is_scaled_for_ga = True  # each pack's loss is already divided by its update's target tokens
 
     def __init__(
         self,
-        model: Any,
-        base: Base,
+        model: torch.nn.Module,
+        base: PretrainedVLM,
         dtype: torch.dtype,
-        batches: Any,
-        validation: Any,
+        batches: Packs,
+        validation: Packs,
         monitor: Monitor,
         record: dict[str, Any],
     ) -> None:
@@ -47,21 +63,51 @@ class PackTrainer(Trainer):
         self.recipe, self.folder, self.ranks = monitor.recipe, monitor.folder, monitor.folder.ranks
         self.record = record
         self.in_bf16 = dtype == torch.bfloat16
-        super().__init__(model, self._arguments(self.recipe), train_dataset=batches, callbacks=[monitor])
+        # `_loss` has its own autocast. Accelerate's would also copy all logits to fp32, so only DeepSpeed is told.
+        self._engine_bf16 = self.in_bf16 and self.ranks.zero_stage is not None
+        deepspeed = self._deepspeed_config()
+        with self._own_settings():
+            super().__init__(model, self._arguments(self.recipe, deepspeed), train_dataset=batches, callbacks=[monitor])
         self.remove_callback(PrinterCallback)
         assert self.accelerator.num_processes == self.ranks.size, "the ranks would not share their gradients"
         assert self.is_deepspeed_enabled == (self.ranks.zero_stage is not None)
 
-    def _arguments(self, recipe: Recipe) -> TrainingArguments:
+    def train(self, resume_from_checkpoint: Path | str | None = None) -> TrainOutput:
+        checkpoint = str(resume_from_checkpoint) if resume_from_checkpoint else None
+        with self._own_settings():
+            return super().train(resume_from_checkpoint=checkpoint)
+
+    @contextmanager
+    def _own_settings(self) -> Iterator[None]:
+        """A launcher's saved configuration must not change the precision, the accumulation or the clipping."""
+        ranks = self.ranks
+        variables: dict[str, str | None] = {
+            "ACCELERATE_GRADIENT_ACCUMULATION_STEPS": None,
+            "ACCELERATE_GRADIENT_CLIPPING": None,
+            "ACCELERATE_DEEPSPEED_CONFIG_FILE": None,
+            "ACCELERATE_CONFIG_DS_FIELDS": None,
+            "ACCELERATE_USE_DEEPSPEED": os.environ.get("ACCELERATE_USE_DEEPSPEED"),  # transformers deletes it
+        }
+        if under_accelerate():
+            variables["ACCELERATE_MIXED_PRECISION"] = "bf16" if self._engine_bf16 else "no"
+        if ranks.backend != "single":
+            # Without this Accelerate runs unsynchronised copies on CPUs, and with it Accelerate drops DeepSpeed.
+            variables["ACCELERATE_USE_CPU"] = str(ranks.device.type == "cpu" and ranks.zero_stage is None).lower()
+        with compat.environment(variables), deepspeed_on(ranks.device), quiet_transformers():
+            yield
+
+    def _deepspeed_config(self) -> dict[str, object] | None:
+        if self.ranks.zero_stage is None:
+            return None
+        one_disk = sum(self.ranks.gather(self.folder.is_writer)) == 1
+        return zero.config(self.in_bf16, one_disk)
+
+    def _arguments(self, recipe: Recipe, deepspeed: dict[str, object] | None) -> TrainingArguments:
         settings, stream = recipe.train, self.monitor.stream
-        per_epoch = -(-stream.epoch // stream.batch_size)
-        schedule: dict[str, Any] = {"lr_scheduler_type": _SCHEDULES.get(settings.schedule, "warmup_stable_decay")}
+        per_epoch = math.ceil(stream.epoch / stream.batch_size)
+        schedule: dict[str, object] = {"lr_scheduler_type": _SCHEDULES.get(settings.schedule, "warmup_stable_decay")}
         if settings.schedule == "late_decay":
             schedule["lr_scheduler_kwargs"] = {"num_decay_steps": stream.steps // 4, "decay_type": "linear"}
-        # `_loss` has its own autocast. Accelerate's would also copy all logits to fp32, so only DeepSpeed is told.
-        told_bf16 = self.in_bf16 and self.ranks.zero_stage is not None
-        zero.override_launcher(told_bf16)
-        one_disk = sum(self.ranks.gather(self.folder.is_writer)) == 1
         arguments = TrainingArguments(
             output_dir=str(self.folder.path),
             max_steps=stream.steps,
@@ -70,7 +116,7 @@ class PackTrainer(Trainer):
             learning_rate=settings.learning_rate,
             warmup_steps=int(settings.warmup * stream.steps),
             max_grad_norm=settings.max_grad_norm,
-            bf16=told_bf16,
+            bf16=self._engine_bf16,
             use_cpu=self.ranks.device.type == "cpu",
             seed=recipe.seed,
             logging_steps=1,
@@ -82,37 +128,39 @@ class PackTrainer(Trainer):
             ddp_find_unused_parameters=False,
             ddp_broadcast_buffers=False,
             ddp_timeout=int(STEP_TIMEOUT.total_seconds()),
-            deepspeed=zero.config(self.in_bf16, one_disk) if self.ranks.zero_stage is not None else None,
+            deepspeed=deepspeed,
             **schedule,
         )
-        arguments._n_gpu = min(arguments.n_gpu, 1)  # one process that sees several GPUs would use DataParallel
+        compat.forbid_data_parallel(arguments)
         return arguments
 
-    def create_optimizer(self, model: Any = None) -> torch.optim.Optimizer:
+    def create_optimizer(self, model: torch.nn.Module | None = None) -> torch.optim.Optimizer:
         self.optimizer = make_optimizer(self.model, self.base.family, self.recipe.train)
         return self.optimizer
 
     def get_train_dataloader(self) -> DataLoader[Batch]:
-        return DataLoader(self.batches, batch_size=None)  # not through Accelerate: the packs are already this rank's
+        return _loader(self.batches)  # not through Accelerate: the packs are already this rank's
 
     def get_resumed_dataloader(self, dataloader: DataLoader[Batch], num_batches: int) -> DataLoader[Batch]:
-        return DataLoader(Subset(self.batches, range(num_batches, len(self.batches))), batch_size=None)
+        return _loader(self.batches, start=num_batches)
 
-    def get_batch_samples(self, epoch_iterator: Iterator[Batch], num_batches: int, device: Any) -> tuple[Any, None]:
+    def get_batch_samples(
+        self, epoch_iterator: Iterator[Batch], num_batches: int, device: torch.device
+    ) -> tuple[list[dict[str, Batch]], None]:
         return [{"batch": next(epoch_iterator)} for _ in range(num_batches)], None
 
-    def compute_loss(self, model: Any, inputs: dict[str, Batch], **kwargs: Any) -> torch.Tensor:
+    def compute_loss(self, model: torch.nn.Module, inputs: dict[str, Batch], **kwargs: object) -> torch.Tensor:
         batch = inputs["batch"]
         if self.recipe.lora.dropout:  # seeded by the pack, so that a resumed run needs no saved random state
             torch.manual_seed(self.recipe.seed * 1_000_003 + batch.number)
         # DDP and ZeRO average over ranks, and the weight is meant for a sum.
         return self._loss(model, batch) * (batch.weight * self.ranks.size)
 
-    def _loss(self, model: Any, batch: Batch) -> torch.Tensor:
+    def _loss(self, model: torch.nn.Module, batch: Batch) -> torch.Tensor:
         with torch.autocast(self.ranks.device.type, torch.bfloat16, enabled=self.in_bf16):
             return summed_loss(model, batch, self.batches.tokenizer, self.ranks.device)
 
-    def floating_point_ops(self, inputs: Any) -> int:
+    def floating_point_ops(self, inputs: object) -> int:
         return 0  # Trainer's count, which nothing here reads, walks all parameters for each pack
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
@@ -122,7 +170,7 @@ class PackTrainer(Trainer):
             self.monitor.record(self.state, {name: float(value) for name, value in logs.items() if value is not None})
 
     @torch.no_grad()
-    def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
+    def evaluate(self, *args: object, **kwargs: object) -> dict[str, float]:
         self.control.should_evaluate = False
         self.model_wrapped.eval()
         if measures := self._validate():
@@ -131,17 +179,17 @@ class PackTrainer(Trainer):
 
     def _validate(self) -> dict[str, float]:
         loss, tokens = 0.0, 0
-        for batch in DataLoader(self.validation, batch_size=None):
+        for batch in _loader(self.validation):
             value = self._loss(self.model_wrapped, batch).item()  # a filler too, since ZeRO-3 ranks run in step
-            loss, tokens = (loss + value, tokens + len(batch.pack.targets)) if batch.weight else (loss, tokens)
+            if batch.weight:
+                loss, tokens = loss + value, tokens + len(batch.pack.targets)
         losses, counts = zip(*self.ranks.gather((loss, tokens)), strict=True)
         return {"validation_loss": sum(losses) / sum(counts)} if sum(counts) else {}
 
-    def _maybe_log_save_evaluate(self, *args: Any, **kwargs: Any) -> None:
+    def end_step(self) -> None:
         self.control.should_evaluate |= self.control.should_save and not self.monitor.stop_signal
-        super()._maybe_log_save_evaluate(*args, **kwargs)
 
-    def _save_checkpoint(self, model: Any, trial: Any) -> None:
+    def write_checkpoint(self) -> None:
         step = self.state.global_step
         with self.saved(f"checkpoint-{step}", step) as stage:
             state = stage / RESUME
@@ -158,7 +206,7 @@ class PackTrainer(Trainer):
 
     @contextmanager
     def saved(self, name: str, checkpoint: int | None = None) -> Iterator[Path]:
-        """A sealed folder with the adapter or whole model, the run's record, and whatever else the block writes."""
+        """A sealed folder with the adapter or full model, the run's record, and whatever else the block writes."""
         trained = {name: parameter for name, parameter in self.model.named_parameters() if parameter.requires_grad}
         weights = zero.full_weights(trained) if self.is_deepspeed_enabled else trained
         if not all(weight.isfinite().all() for weight in weights.values()):
@@ -173,18 +221,19 @@ class PackTrainer(Trainer):
                     write_json(stage / OWN_RECORD, own_record(self.record, checkpoint))
             yield stage
 
-    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
-        checkpoint = Path(resume_from_checkpoint).parent
+    def load_weights(self, resume_folder: Path) -> None:
+        checkpoint = resume_folder.parent
         if self.recipe.full_finetuning:
             restore_full_model(self.model, checkpoint)
         else:
             set_peft_model_state_dict(self.model, read_adapter(checkpoint))
 
-    def _load_rng_state(self, checkpoint: str) -> None:
-        """There is none: see `compute_loss`."""
+
+def _loader(packs: Packs, start: int = 0) -> DataLoader[Batch]:
+    return DataLoader(Subset(cast(Dataset[Batch], packs), range(start, len(packs))), batch_size=None)
 
 
-def _save_state(state: Any, path: Path) -> None:
+def _save_state(state: object, path: Path) -> None:
     buffer = io.BytesIO()  # writing to a file itself, torch would report a full disk as "unexpected pos"
     torch.save(state, buffer)
     path.write_bytes(buffer.getbuffer())

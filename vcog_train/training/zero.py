@@ -1,34 +1,25 @@
 """What DeepSpeed needs beyond what `Trainer` gives it. The launcher chooses the stage; the recipe chooses the rest."""
 
-import os
-import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-from unittest.mock import patch
+from typing import TYPE_CHECKING
 
 import torch
 
+from vcog_train import compat
 from vcog_train.errors import UserError
 
-
-def override_launcher(bf16: bool) -> None:
-    """A launcher's saved configuration must not change the precision, the accumulation or the clipping."""
-    for name in ("ACCELERATE_GRADIENT_ACCUMULATION_STEPS", "ACCELERATE_GRADIENT_CLIPPING"):
-        os.environ.pop(name, None)
-    if "ACCELERATE_MIXED_PRECISION" in os.environ:
-        os.environ["ACCELERATE_MIXED_PRECISION"] = "bf16" if bf16 else "no"
+if TYPE_CHECKING:
+    from deepspeed import DeepSpeedEngine
 
 
-def config(bf16: bool, one_disk: bool) -> dict[str, Any]:
+def config(bf16: bool, one_disk: bool) -> dict[str, object]:
     from accelerate.utils import DeepSpeedPlugin
 
     sharding = DeepSpeedPlugin().deepspeed_config["zero_optimization"]
-    os.environ.pop("ACCELERATE_DEEPSPEED_CONFIG_FILE", None)
-    os.environ.pop("ACCELERATE_CONFIG_DS_FIELDS", None)
     # The default buckets take 1 GB each on every rank, for gradients that are a fraction of that.
-    buckets = {"reduce_bucket_size": 20_000_000, "allgather_bucket_size": 20_000_000}
+    buckets: dict[str, object] = {"reduce_bucket_size": 20_000_000, "allgather_bucket_size": 20_000_000}
     return {
         "zero_optimization": buckets | sharding,
         "bf16": {"enabled": bf16},
@@ -42,13 +33,13 @@ def config(bf16: bool, one_disk: bool) -> dict[str, Any]:
     }
 
 
-def shard(model: Any, dtype: torch.dtype, device: torch.device) -> None:
+def shard(model: torch.nn.Module, dtype: torch.dtype, device: torch.device) -> None:
     """For ZeRO-3: move the weights to the ranks' devices a slice each, so that no device ever holds them all."""
     import deepspeed
 
     for parameter in model.parameters():
         parameter.data = parameter.data.to(dtype)
-    for buffer in model.buffers():  # whole and in their own precision: rotary frequencies must stay in fp32
+    for buffer in model.buffers():  # unsharded and in their own precision: rotary frequencies must stay in fp32
         buffer.data = buffer.data.to(device)
     deepspeed.zero.Init(module=model, dtype=dtype)
 
@@ -60,32 +51,22 @@ def full_weights(trained: Mapping[str, torch.nn.Parameter]) -> dict[str, torch.T
     return {name: safe_get_full_fp32_param(parameter).detach().cpu().clone() for name, parameter in trained.items()}
 
 
-def save(engine: Any, folder: Path, write: Callable[[Any, Path], None], is_writer: bool) -> None:
-    tag = f"global_step{engine.global_steps}"
-    with patch.object(engine.checkpoint_engine, "save", lambda state_dict, path: write(state_dict, Path(path))):
-        engine.save_checkpoint(str(folder), tag, save_latest=False, exclude_frozen_parameters=True)
+def save(engine: "DeepSpeedEngine", folder: Path, write: Callable[[object, Path], None], is_writer: bool) -> None:
+    tag = compat.save_zero_checkpoint(engine, folder, write)
     if is_writer:
-        (folder / "latest").write_text(tag)  # DeepSpeed would write it on the first machine only, and needs it on each
-        # A rank reads only its own shard, but not unless the other machines' seem to be there too.
-        shard = next((folder / tag).glob("*_optim_states.pt"))
-        for rank in range(engine.world_size):
-            shard.with_name(re.sub(r"pp_rank_\d+", f"pp_rank_{rank}", shard.name)).touch()
+        compat.make_zero_checkpoint_local(folder, tag, torch.distributed.get_world_size())
 
 
 def require_own_shard(folder: Path, rank: int) -> None:
-    if not any(shard.stat().st_size for shard in folder.glob(f"*/*pp_rank_{rank}_*_optim_states.pt")):
+    if not compat.has_zero_shard(folder, rank):
         raise UserError(f"{folder} holds other ranks' state, not that of rank {rank}: give each machine its old rank")
 
 
 @contextmanager
 def loading_safely() -> Iterator[None]:
-    """DeepSpeed would unpickle anything in a checkpoint. Here it gets tensors and its own few plain records."""
-    from deepspeed.runtime.fp16.loss_scaler import LossScaler
-    from deepspeed.runtime.zero.config import ZeroStageEnum
-    from deepspeed.utils.tensor_fragment import fragment_address
-
+    """DeepSpeed would unpickle anything in a checkpoint. Here it gets tensors and its own few plain classes."""
     with (
-        patch.dict(os.environ, TORCH_FORCE_WEIGHTS_ONLY_LOAD="1"),
-        torch.serialization.safe_globals([LossScaler, ZeroStageEnum, fragment_address]),
+        compat.environment({"TORCH_FORCE_WEIGHTS_ONLY_LOAD": "1"}),
+        torch.serialization.safe_globals([*compat.zero_checkpoint_classes()]),
     ):
         yield

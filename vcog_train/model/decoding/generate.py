@@ -1,23 +1,31 @@
-"""Greedy replies through the stock processor and `generate`, for the model families that are not trained here."""
+"""Greedy replies through the model's own processor and `generate`, for the model families that are not trained here."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
-from typing import Any
 
 import torch
 from jinja2 import TemplateError
-from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList
+from transformers import (
+    BatchFeature,
+    GenerationConfig,
+    LogitsProcessorList,
+    PreTrainedConfig,
+    PreTrainedModel,
+    ProcessorMixin,
+    StoppingCriteriaList,
+)
 
 from vcog_train.chat import Chat, Message, Reply, has_ended, opened_thought, skip_thought, text_message, text_part
 from vcog_train.errors import UserError, first_line
 from vcog_train.model.decoding.greedy import greedy_tokens
+from vcog_train.model.quiet import quiet_transformers
 
 _PROBE = "A line for the system."
 
 
-def require_room(config: Any, tokens: int) -> None:
+def require_within_context(config: PreTrainedConfig, tokens: int) -> None:
     """Past its context a model raises nothing, and answers badly."""
     most = getattr(config.get_text_config(), "max_position_embeddings", None)
     if most and tokens >= most:
@@ -27,14 +35,17 @@ def require_room(config: Any, tokens: int) -> None:
         )
 
 
+require_room = require_within_context  # TEMPORARY
+
+
 def _refusal(error: Exception) -> UserError:
     return UserError(f"the model's processor cannot take a puzzle's images: {first_line(error)}")
 
 
 @dataclass(frozen=True)
 class GenerateDecoder:
-    model: Any
-    processor: Any
+    model: PreTrainedModel
+    processor: ProcessorMixin
 
     @torch.inference_mode()
     def generate(self, chats: Sequence[Chat], max_new_tokens: int) -> Iterator[tuple[int, Reply]]:
@@ -50,7 +61,7 @@ class GenerateDecoder:
             return torch.tensor(ended, device=replies.device)
 
         for row, ids in enumerate(self._run(chats, max_new_tokens, lambda step, logits: logits, has_answered)):
-            # A row that has ended is filled up with a stop token.
+            # A row that has ended is padded with a stop token.
             kept = list(takewhile(lambda token: token not in self._stops, ids))
             text = (openings[row] + tokenizer.decode(kept, clean_up_tokenization_spaces=False)).strip()
             yield row, Reply(text, truncated=len(kept) == max_new_tokens and not has_ended(text))
@@ -66,7 +77,7 @@ class GenerateDecoder:
         scores = {context: self._forced(chat, context) for context in contexts}
         return [sum(scores[tuple(ids[:-1])][step][token].item() for step, token in enumerate(ids)) for ids in rivals]
 
-    def inputs(self, chats: Sequence[Chat]) -> Any:
+    def inputs(self, chats: Sequence[Chat]) -> BatchFeature:
         """All that the processor gives, padded on the left, since a reply follows the last position."""
         tokenizer = self.processor.tokenizer
         tokenizer.padding_side = "left"
@@ -82,7 +93,7 @@ class GenerateDecoder:
             )
         except (TemplateError, ValueError) as error:
             raise _refusal(error) from None
-        require_room(self.model.config, inputs["input_ids"].shape[1])
+        require_within_context(self.model.config, inputs["input_ids"].shape[1])
         return inputs.to(self.model.device, dtype=self.model.dtype)
 
     def _forced(self, chat: Chat, context: tuple[int, ...]) -> list[torch.Tensor]:
@@ -98,6 +109,7 @@ class GenerateDecoder:
         self._run([chat], len(context) + 1, force, lambda replies: replies.new_zeros(1, dtype=torch.bool))
         return scores
 
+    @quiet_transformers()
     def _run(
         self,
         chats: Sequence[Chat],
@@ -157,14 +169,21 @@ class GenerateDecoder:
             return [system, first, *rest]
         return [first | {"content": [*system["content"], text_part("\n\n"), *first["content"]]}, *rest]
 
-    def _render(self, messages: list[Message], asks: bool) -> str:
-        return self.processor.apply_chat_template(messages, tokenize=False, add_generation_prompt=asks)
+    def _render(self, messages: list[Message], add_generation_prompt: bool) -> str:
+        return self.processor.apply_chat_template(messages, tokenize=False, add_generation_prompt=add_generation_prompt)
 
     def _reply_ids(self, chat: Chat, reply: str) -> list[int]:
         """A reply's tokens where it would stand, with any space that the template puts before it."""
         messages = self._messages(chat)
-        prompt, whole = self._render(messages, True), self._render([*messages, text_message("assistant", reply)], False)
-        before = whole[len(prompt) : whole.rfind(reply)] if whole.startswith(prompt) and reply in whole else ""
+        prompt, conversation = (
+            self._render(messages, True),
+            self._render([*messages, text_message("assistant", reply)], False),
+        )
+        before = (
+            conversation[len(prompt) : conversation.rfind(reply)]
+            if conversation.startswith(prompt) and reply in conversation
+            else ""
+        )
         before = skip_thought(opened_thought(prompt), before)
         head, both, alone = (
             self.processor.tokenizer.encode(text, add_special_tokens=False)

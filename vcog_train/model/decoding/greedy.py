@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import torch
+from transformers import PreTrainedModel
 
 from vcog_train.chat import Reply, has_ended
 from vcog_train.errors import UserError
@@ -15,7 +16,7 @@ from vcog_train.model.packs import Pack, pack
 from vcog_train.model.tokens import Tokenizer, Tokens
 from vcog_train.puzzles.images import Picture
 
-ROOM = 32  # tokens by which the keys and values grow at a time
+KV_GROWTH = 32  # tokens by which the KV cache grows at a time
 
 
 class Features(Protocol):
@@ -27,7 +28,7 @@ Source = TypeVar("Source", bound=Features)
 
 @dataclass(frozen=True)
 class Decoder(Generic[Source]):
-    model: Any
+    model: PreTrainedModel
     tokenizer: Tokenizer
     features: Source
     pack_tokens: int
@@ -42,7 +43,7 @@ class Decoder(Generic[Source]):
             yield from self._generate(prompts, max_new_tokens)
 
     def _generate(self, prompts: Sequence[Tokens], max_new_tokens: int) -> Iterator[tuple[int, Reply]]:
-        memory, positions, logits = self.prefill(prompts, min(ROOM, max_new_tokens))
+        kv_cache, positions, logits = self.prefill(prompts, min(KV_GROWTH, max_new_tokens))
         stops = self.stops
         replies: list[list[int]] = [[] for _ in prompts]
         rows: list[int | None] = list(range(len(prompts)))  # None: it has ended, but its row is still computed
@@ -51,40 +52,41 @@ class Decoder(Generic[Source]):
             for row, (index, token) in enumerate(zip(rows, tokens.tolist(), strict=True)):
                 if index is None:
                     continue
-                replies[index] += [] if token in stops else [token]
+                if token not in stops:
+                    replies[index].append(token)
                 opening = prompts[index].opening
                 ended = token in stops or self._has_answered(opening, replies[index])
                 if ended or step == max_new_tokens:
                     rows[row] = None
                     text = opening + self.tokenizer.decode(replies[index])
                     yield index, Reply(text.strip(), truncated=not ended)
-            going = [row for row, index in enumerate(rows) if index is not None]
-            if not going:
+            active = [row for row, index in enumerate(rows) if index is not None]
+            if not active:
                 return
-            if len(going) <= 0.8 * len(rows):  # dropping rows copies all that is remembered, so do it seldom
-                chosen = torch.tensor(going, device=tokens.device)
-                memory.select(chosen)
-                rows, tokens, positions = [rows[row] for row in going], tokens[chosen], positions[:, chosen]
+            if len(active) <= 0.8 * len(rows):  # dropping rows copies the KV cache, so do it seldom
+                chosen = torch.tensor(active, device=tokens.device)
+                kv_cache.select(chosen)
+                rows, tokens, positions = [rows[row] for row in active], tokens[chosen], positions[:, chosen]
             positions = positions + 1
-            logits = self.step(memory, tokens, positions)
+            logits = self.step(kv_cache, tokens, positions)
 
-    def prefill(self, prompts: Sequence[Tokens], room: int) -> tuple[KVCache, torch.Tensor, torch.Tensor]:
-        """What to remember, the last positions [axes, rows] and the first logits [rows, vocabulary]."""
+    def prefill(self, prompts: Sequence[Tokens], growth: int) -> tuple[KVCache, torch.Tensor, torch.Tensor]:
+        """The KV cache, the last positions [axes, rows] and the first logits [rows, vocabulary]."""
         lengths = [len(prompt.ids) for prompt in prompts]
-        memory = KVCache(torch.tensor(lengths, device=self.model.device), max(lengths), room)
+        kv_cache = KVCache(torch.tensor(lengths, device=self.model.device), max(lengths), growth)
         logits, positions = [], []
         for packed in self._packs(prompts):
-            logits.append(self._forward(packed, packed.ends, memory))
+            logits.append(self._forward(packed, packed.ends, kv_cache))
             positions.append(packed.positions[:, packed.ends])
-            memory.first += len(packed.ends)
-        return memory, torch.cat(positions, dim=1).to(self.model.device), torch.cat(logits)
+            kv_cache.first += len(packed.ends)
+        return kv_cache, torch.cat(positions, dim=1).to(self.model.device), torch.cat(logits)
 
-    def step(self, memory: KVCache, tokens: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
-        memory.advance()
+    def step(self, kv_cache: KVCache, tokens: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+        kv_cache.advance()
         return self.model(
             input_ids=tokens[:, None],
             position_ids=self.tokenizer.family.position_ids(positions[:, :, None]),
-            **attention_arguments(memory, tokens.device),
+            **attention_arguments(kv_cache, tokens.device),
         ).logits[:, 0]
 
     @torch.inference_mode()
@@ -99,7 +101,7 @@ class Decoder(Generic[Source]):
         packed = pack([Tokens([*shared, *more], rivals[0].images, start) for more in contexts], self.tokenizer.family)
         places = packed.rows[:, start - 1 :]
         logits = self._forward(packed, places.flatten())
-        greedy_tokens(logits)
+        greedy_tokens(logits)  # for its check
         scores = logits.float().log_softmax(-1).unflatten(0, places.shape).cpu()
         return [
             sum(scores[contexts.index(tuple(part[:-1])), place, token].item() for place, token in enumerate(part))
@@ -110,9 +112,9 @@ class Decoder(Generic[Source]):
         count = max(1, self.pack_tokens // max(len(prompt.ids) for prompt in prompts))
         return (pack(prompts[i : i + count], self.tokenizer.family) for i in range(0, len(prompts), count))
 
-    def _forward(self, packed: Pack, places: torch.Tensor, keep: KVCache | None = None) -> torch.Tensor:
+    def _forward(self, packed: Pack, places: torch.Tensor, kv_cache: KVCache | None = None) -> torch.Tensor:
         family, device = self.tokenizer.family, self.model.device
-        inputs = packed.inputs(family, device, keep)
+        inputs = packed.inputs(family, device, kv_cache)
         if packed.pictures:
             features = self.features.read(packed.pictures).to(device)
             inputs["mm_encoder_outputs"] = {"image": family.encoder_output(features)}

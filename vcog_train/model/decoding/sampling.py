@@ -1,4 +1,4 @@
-"""Samples a group of replies to each prompt. A prompt is read once, and replies share a row until they differ."""
+"""Samples a group of replies to each prompt. A prompt is prefilled once, and replies share a row until they differ."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,28 +6,28 @@ from collections.abc import Sequence
 import torch
 
 from vcog_train.errors import UserError
-from vcog_train.model.decoding.greedy import ROOM, Decoder
+from vcog_train.model.decoding.greedy import KV_GROWTH, Decoder
 from vcog_train.model.kernels.attention import KVCache
 from vcog_train.model.tokens import Tokens
 
 Branch = tuple[int, int]  # a row, and the token that it goes on with
 
 
-class Branches(KVCache):
+class BranchingKVCache(KVCache):
     """Rows that split and end. They are the first rows of a larger tensor, so only those that move are copied."""
 
     def __init__(self, prompts: KVCache, most_rows: int) -> None:
-        super().__init__(prompts.lengths, prompts.longest, ROOM, layers=prompts.layers)
+        super().__init__(prompts.lengths, prompts.longest, KV_GROWTH, layers=prompts.layers)
         self._most_rows = most_rows
-        self._whole: dict[int, torch.Tensor] = {}
+        self._buffers: dict[int, torch.Tensor] = {}
         self._grow()
 
     def _grow(self) -> None:
         for layer, states in self.layers.items():
             _, rows, heads, places, width = states.shape
-            whole = self._whole[layer] = states.new_empty(2, self._most_rows, heads, places + self.room, width)
-            whole[:, :rows, :, :places], whole[:, :rows, :, places:] = states, 0
-            self.layers[layer] = whole[:, :rows]
+            buffer = self._buffers[layer] = states.new_empty(2, self._most_rows, heads, places + self.growth, width)
+            buffer[:, :rows, :, :places], buffer[:, :rows, :, places:] = states, 0
+            self.layers[layer] = buffer[:, :rows]
 
     def advance(self) -> None:
         if self.longest == self.layers[0].shape[3]:
@@ -37,9 +37,9 @@ class Branches(KVCache):
     def select(self, rows: torch.Tensor) -> None:
         moved = (rows != torch.arange(len(rows), device=rows.device)).nonzero()[:, 0]
         sources, self.lengths = rows[moved], self.lengths[rows]
-        for layer, whole in self._whole.items():
-            whole.index_copy_(1, moved, whole.index_select(1, sources))
-            self.layers[layer] = whole[:, : len(rows)]
+        for layer, buffer in self._buffers.items():
+            buffer.index_copy_(1, moved, buffer.index_select(1, sources))
+            self.layers[layer] = buffer[:, : len(rows)]
 
 
 @torch.inference_mode()
@@ -52,8 +52,8 @@ def sample(
     depend on the others that are decoded with it. Temperature 0 is greedy.
     """
     count, size, most = draws.shape
-    remembered, positions, logits = decoder.prefill(prompts, 0)
-    memory, stops, device = Branches(remembered, count * size), decoder.stops, logits.device
+    prefilled, positions, logits = decoder.prefill(prompts, 0)
+    kv_cache, stops, device = BranchingKVCache(prefilled, count * size), decoder.stops, logits.device
     draws, groups = draws.to(device), torch.arange(count, device=device)
     replies: list[list[list[int]]] = [[[] for _ in range(size)] for _ in prompts]
     rows = [list(enumerate(group)) for group in replies]  # the replies in each row
@@ -72,10 +72,10 @@ def sample(
         placed = _placed(list(branches))
         parents, tokens = torch.tensor(placed, device=device).unbind(1)
         if [row for row, _ in placed] != list(range(len(rows))):
-            memory.select(parents)
+            kv_cache.select(parents)
             groups, positions = groups[parents], positions[:, parents]
         rows, positions = [branches[branch] for branch in placed], positions + 1
-        logits = decoder.step(memory, tokens, positions)
+        logits = decoder.step(kv_cache, tokens, positions)
     return replies
 
 

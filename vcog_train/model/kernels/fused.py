@@ -6,45 +6,55 @@ from functools import partial
 from typing import Any
 
 import torch
-from peft.tuners.lora import Linear as LoraLinear
+from peft.tuners.lora import LoraLayer
+
+from vcog_train import compat
 
 _LOSS_CHUNK = {"cpu": 2**19, "cuda": 2**26}  # logits in fp32 at a time
 
 
-def fuse_lora(model: Any) -> None:
+def fuse_lora(model: torch.nn.Module) -> None:
     """Steps aside for quantised layers and dropout. Not for ZeRO-3, which gathers weights in module hooks."""
     for layer in model.modules():
-        if type(layer) is LoraLinear and isinstance(layer.lora_dropout["default"], torch.nn.Identity):
-            layer.forward = partial(_lora_forward, layer)
+        if compat.is_plain_lora(layer) and not compat.has_lora_dropout(layer):
+            compat.replace_forward(layer, partial(_lora_forward, layer))
 
 
 @contextmanager
-def unfused(model: Any) -> Iterator[None]:
+def unfused(model: torch.nn.Module) -> Iterator[None]:
     """Makes way for `for_inference`, which prepares LoRA's weights once and not at every token."""
-    fused = {layer: vars(layer).pop("forward") for layer in model.modules() if _is_fused(layer)}
+    fused = {layer: compat.restore_forward(layer) for layer in model.modules() if _is_fused(layer)}
     try:
         yield
     finally:
         for layer, forward in fused.items():
-            layer.forward = forward
+            compat.replace_forward(layer, forward)
 
 
-def _is_fused(layer: Any) -> bool:
-    return type(layer) is LoraLinear and "forward" in vars(layer)
+def _is_fused(layer: torch.nn.Module) -> bool:
+    return isinstance(layer, LoraLayer) and compat.is_forward_replaced(layer)
 
 
-def _lora_forward(layer: Any, states: torch.Tensor) -> torch.Tensor:
-    base, down, up = layer.base_layer, layer.lora_A["default"].weight, layer.lora_B["default"].weight
+def _lora_forward(layer: LoraLayer, states: torch.Tensor) -> torch.Tensor:
+    base, down, up, scale = compat.lora_weights(layer)
     flat = states.reshape(-1, states.shape[-1]).to(base.weight.dtype)
-    output = _Lora.apply(flat, base.weight, base.bias, down, up, layer.scaling["default"])
+    output = _Lora.apply(flat, base.weight, base.bias, down, up, scale)
     return output.view(*states.shape[:-1], -1)
 
 
 class _Lora(torch.autograd.Function):
-    """LoRA's product is accumulated straight into the frozen one's result, in both directions."""
+    """LoRA's matmul is accumulated straight into the frozen layer's result, in both directions."""
 
     @staticmethod
-    def forward(ctx: Any, states: Any, weight: Any, bias: Any, down: Any, up: Any, scale: float) -> torch.Tensor:
+    def forward(
+        ctx: Any,
+        states: torch.Tensor,
+        weight: torch.Tensor,
+        bias: torch.Tensor | None,
+        down: torch.Tensor,
+        up: torch.Tensor,
+        scale: float,
+    ) -> torch.Tensor:
         ctx.master = down.dtype
         down, up = down.to(weight.dtype), (up * scale).to(weight.dtype)
         low = states @ down.T
@@ -88,6 +98,6 @@ class _CrossEntropy(torch.autograd.Function):
         return logits.detach(), None
 
 
-def _chunks(logits: torch.Tensor, *others: torch.Tensor) -> zip:
+def _chunks(logits: torch.Tensor, *others: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
     rows = max(1, _LOSS_CHUNK[logits.device.type] // logits.shape[1])
     return zip(*(tensor.split(rows) for tensor in (logits, *others)), strict=True)

@@ -1,6 +1,6 @@
-"""Attention as plain matrix products, for CPUs.
+"""Attention as plain matmuls, for CPUs.
 
-PyTorch's fused CPU attention does not use a CPU's bf16 instructions and its matrix products do, so in bf16 these are
+PyTorch's fused CPU attention does not use a CPU's bf16 instructions and its matmuls do, so in bf16 these are
 between two and three times as fast.
 """
 
@@ -10,18 +10,16 @@ from functools import cache
 import torch
 from torch.nn.functional import pad
 
+from vcog_train import compat
+
 _BLOCK = 128  # queries at a time: the scores stay in the CPU's cache, and keys after the block are never multiplied
 _LONGEST = 2048  # backward keeps the scores, which grow with the square of the length
 
 
 def suits(tensor: torch.Tensor) -> bool:
     too_long = tensor.requires_grad and tensor.ndim == 4 and tensor.shape[2] > _LONGEST
-    return tensor.device.type == "cpu" and tensor.dtype == torch.bfloat16 and not too_long and _has_kernels()
-
-
-@cache
-def _has_kernels() -> bool:
-    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    is_cpu_bf16 = tensor.device.type == "cpu" and tensor.dtype == torch.bfloat16
+    return is_cpu_bf16 and not too_long and compat.onednn_has_bf16()
 
 
 def attend(
@@ -40,12 +38,12 @@ def attend(
     outputs = []
     for start, block in zip(range(0, length, _BLOCK), query.split(_BLOCK * group, dim=1), strict=True):
         end = min(start + _BLOCK, length) if lengths else length
-        going = key_heads * (max(row for row, own in enumerate(lengths, 1) if own > start) if lengths else rows)
-        scores = block[:going] @ key[:going, :end].contiguous().transpose(1, 2)
+        active = key_heads * (max(row for row, own in enumerate(lengths, 1) if own > start) if lengths else rows)
+        scores = block[:active] @ key[:active, :end].contiguous().transpose(1, 2)
         if lengths:  # adding a constant leaves the gradient as it is, so autograd need not see it
             scores.detach()[:, :, start:] += _future(group, scores.dtype)[: block.shape[1], : end - start]
-        output = scores.softmax(dim=-1) @ value[:going, :end]
-        outputs.append(output if going == len(block) else pad(output, (0, 0, 0, 0, 0, len(block) - going)))
+        output = scores.softmax(dim=-1) @ value[:active, :end]
+        outputs.append(output if active == len(block) else pad(output, (0, 0, 0, 0, 0, len(block) - active)))
     output = torch.cat(outputs, dim=1).view(rows, key_heads, length, group, width)
     return output.transpose(1, 2).reshape(rows, length, heads, width)
 
