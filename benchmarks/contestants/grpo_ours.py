@@ -4,7 +4,6 @@ import json
 import os
 import random
 from pathlib import Path
-from unittest.mock import patch
 
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # as the command does
 
@@ -14,7 +13,7 @@ from timing import read_job, report
 from vcog_train.cli.main import main
 from vcog_train.model.decoding.greedy import Decoder
 from vcog_train.model.loading import Base
-from vcog_train.training.grpo.rewards import Rewards
+from vcog_train.training.grpo.rewards import Earned, WeightedRewards
 from vcog_train.training.grpo.rollouts import Rollouts
 from vcog_train.training.monitor import Monitor
 
@@ -25,8 +24,8 @@ if __name__ == "__main__":
     Rollouts.require_signal = lambda self: clock.mark() or first_replies(self)
     Monitor.on_step_end = lambda *args, **kwargs: end_step(*args, **kwargs) or clock.mark()
     if not job["adapter"]:
-        patch.object(Decoder, "stops", set()).start()
-        patch("vcog_train.training.grpo.policy.rewards", lambda *_: Rewards(random.random(), 1, None)).start()
+        Decoder.stops = set()
+        WeightedRewards.__call__ = lambda _, replies, *rest: [Earned(random.random(), {}, False, True) for _ in replies]
     if code := main(["train", "recipe=vcog_grpo", f"output={job['scratch']}", *job["settings"]]):
         raise SystemExit(code)
     log = [json.loads(line) for line in Path(job["scratch"], "log.jsonl").read_text().splitlines()]

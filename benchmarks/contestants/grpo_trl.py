@@ -3,6 +3,7 @@
 import gc
 import random
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,10 @@ from timing import read_job, report
 from transformers import AutoModelForImageTextToText, AutoProcessor, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
-from vcog_train.chat import Reply, Sample
+from vcog_train.chat import THINK, Reply, Sample
 from vcog_train.config import Grpo
 from vcog_train.data_prep.prepared import Prepared
-from vcog_train.training.grpo.rewards import rewards
+from vcog_train.training.grpo.rewards import Completion, WeightedRewards
 
 _LOGGED = {"reward": "reward", "reply_tokens": "completions/mean_length", "no_signal": "frac_reward_zero_std"}
 
@@ -31,14 +32,16 @@ def train(job: dict[str, Any], micro: int) -> dict[str, Any]:
     else:
         model = get_peft_model(model, LoraConfig(r=job["rank"], lora_alpha=job["rank"], target_modules=job["targets"]))
     puzzles = {puzzle.id: puzzle for puzzle in Prepared.open(Path(job["data"])).puzzles("train")}
+    samples = cache(lambda name, order: Sample(puzzles[name], order))  # one for a group, as in our trainer
 
     def reward(completion_ids: list[list[int]], puzzle: list[str], order: list[list[int]], **_: Any) -> list[float]:
         if not job["adapter"]:
             return [random.random() for _ in puzzle]
-        tokenizer = processor.tokenizer
-        replies = (Reply(tokenizer.decode(ids[:-1]), ids[-1] != tokenizer.eos_token_id) for ids in completion_ids)
-        samples = (Sample(puzzles[name], tuple(shown)) for name, shown in zip(puzzle, order, strict=True))
-        return [rewards(*pair, think=True).total(Grpo()) for pair in zip(replies, samples, strict=True)]
+        tokenizer, completions = processor.tokenizer, []
+        for ids, name, shown in zip(completion_ids, puzzle, order, strict=True):
+            reply = Reply(tokenizer.decode(ids[:-1]), ids[-1] != tokenizer.eos_token_id)
+            completions.append(Completion(samples(name, tuple(shown)), tuple(ids), reply))
+        return [earned.total for earned in WeightedRewards(Grpo().weights)(completions, THINK, None)]
 
     generation = {"suppress_tokens": [processor.tokenizer.convert_tokens_to_ids(processor.image_token)]}
     settings = GRPOConfig(

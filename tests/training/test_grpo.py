@@ -1,6 +1,7 @@
 import json
 import shutil
 import signal
+import sys
 
 import pytest
 from jobs import Job, distance, logged, record, weights
@@ -61,12 +62,64 @@ def test_a_whole_model_gets_a_fresh_adapter_on_its_own_data(plain, whole):
     assert logged(plain, "kl")[0] == 0 < logged(plain, "kl")[2] and min(logged(plain, "grad_norm")) > 0
 
 
-def test_the_model_learns_what_is_rewarded(runs, whole, monkeypatch):
+OWN_REWARDS = """
+calls = []
+
+
+def fits(completions, **columns):
+    calls.append((columns["trainer_state"].global_step, len(completions)))
+    return [completion[0]["content"].count("fits") for completion in completions]
+
+
+def fails_on_one_rank(completions, **columns):
+    import os
+
+    return [1 / int(os.environ["RANK"])] * len(completions)
+"""
+
+
+@pytest.fixture
+def own_rewards(tmp_path, monkeypatch):
+    (tmp_path / "own_rewards.py").write_text(OWN_REWARDS)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    yield
+    sys.modules.pop("own_rewards", None)
+
+
+def test_the_model_learns_a_users_reward_which_no_later_command_imports(vcog, runs, whole, own_rewards, tmp_path):
     """It is too small to learn the puzzles in seconds, so it is paid for a word."""
-    monkeypatch.setattr("vcog_train.training.grpo.rewards.claims_reward", lambda text, _: text.count("fits"))
-    longer = ["train.max_steps=20", "grpo.group_size=8", "grpo.answer_weight=0", "train.learning_rate=3e-3"]
-    reward = logged(runs("longer", *grpo(whole, *longer)), "claims_reward")
+    longer = ["train.max_steps=20", "grpo.group_size=8", "train.learning_rate=3e-3"]
+    run = runs("longer", *grpo(whole, *longer, "grpo.rewards=format=0.1,own_rewards:fits"))
+    reward = logged(run, "fits_reward")
     assert sum(reward[-4:]) > 2 * sum(reward[:4]) > 0
+    assert not logged(run, "claims_reward") and logged(run, "validation_accuracy")
+    assert [step for step, count in sys.modules.pop("own_rewards").calls if count == 3 * 8] == list(range(20))
+
+    (tmp_path / "own_rewards.py").write_text("raise SystemExit('imported')")
+    assert logged(runs("child", *grpo(run, "train.max_steps=1")), "claims_reward")
+    vcog("eval", f"model={run}", "eval.max_new_tokens=2", "data.limit=1", "output=scores")
+    vcog("export", run, "output=export")
+
+
+def test_a_reward_that_fails_on_one_rank_stops_both(whole, own_rewards, tmp_path):
+    job = Job(["train", *grpo(whole, "grpo.rewards=own_rewards:fails_on_one_rank"), f"output={tmp_path}/run"], "ddp")
+    assert all(job.wait()) and "fails_on_one_rank failed: ZeroDivisionError" in job.output
+
+
+def test_a_run_that_was_stored_without_grpo_rewards_resumes(vcog, whole, plain, tmp_path):
+    words = [*grpo(whole, "grpo.beta=0.1", "train.save_every=2"), f"output={tmp_path / 'run'}"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("vcog_train.training.folder.RunFolder.prune", lambda *_: None)
+        vcog("train", *words)
+    for name in ("adapter", "checkpoint-3"):
+        shutil.rmtree(tmp_path / "run" / name)
+    facts = json.loads((tmp_path / "run" / "run.json").read_text())
+    assert facts["recipe"]["grpo"].pop("rewards") is None and facts["recipe"]["grpo"]["format_weight"] == 0.1
+    (tmp_path / "run" / "run.json").write_text(json.dumps(facts))
+    assert "grpo.rewards was None" in vcog("train", *words, "grpo.rewards=answer", fails=True)
+    assert "Resuming from checkpoint-2" in vcog("train", *words)
+    assert distance(tmp_path / "run", plain) == 0
 
 
 def test_neither_packs_nor_the_cache_nor_checkpointing_change_the_update(runs, whole, plain):
@@ -170,6 +223,8 @@ def test_what_cannot_work_gives_one_message_and_no_output(vcog, tiny_model, sour
         ("nano", "seed=0", "trains a LoRA adapter"),
         (whole, "lora.dropout=0.1", "lora.dropout"),
         (adapter, f"base={whole / 'checkpoint-60'}", "not those that the run was trained from"),
+        ("no/such-model", "grpo.rewards=nowhere:reward", "nowhere is neither in the working folder"),
+        (whole, "grpo.rewards=answer=0", "nothing is rewarded"),
         (stray, "seed=0", "no record"),
     ]:
         assert message in vcog("train", *grpo(model, setting), f"output={tmp_path / 'run'}", fails=True)

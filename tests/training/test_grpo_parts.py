@@ -6,8 +6,8 @@ import pytest
 import torch
 from tiny import FAMILIES
 
-from vcog_train.chat import THINK, Reply, Sample, chat_for, write_reply
-from vcog_train.config import Generator, Lora, Recipe, validate
+from vcog_train.chat import DIRECT, THINK, Reply, Sample, chat_for, write_reply
+from vcog_train.config import Generator, Grpo, Lora, Recipe, validate
 from vcog_train.distributed import Ranks
 from vcog_train.model.adapters import add_lora
 from vcog_train.model.decoding.greedy import Decoder
@@ -18,8 +18,9 @@ from vcog_train.model.packs import pack
 from vcog_train.model.tokens import Tokenizer
 from vcog_train.symbolic.generator.generate import generate
 from vcog_train.training.batches import Batch, images_for, target_logits
+from vcog_train.training.grpo.groups import standard_scores
 from vcog_train.training.grpo.policy import HeldFeatures, Policy
-from vcog_train.training.grpo.rewards import Rewards, advantages, rewards
+from vcog_train.training.grpo.rewards import Completion, WeightedRewards
 from vcog_train.training.grpo.rollouts import Rollouts
 from vcog_train.training.grpo.trainer import policy_loss
 from vcog_train.training.memory_plan import MemoryPlan
@@ -29,6 +30,11 @@ SAMPLES = [
     Sample.shuffled(generate(Generator(levels=(1,), cell_size=size, options=options), "train", size), 0)
     for size, options in [(32, 4), (48, 8), (40, 4)]
 ]
+
+
+def rewards(reply, shown, prompt=THINK):
+    [earned] = WeightedRewards(Grpo().weights)([Completion(shown, (), reply)], prompt, None)
+    return tuple(earned.parts.get(f"{name}_reward") for name in ("answer", "format", "claims"))
 
 
 def test_each_reward_answers_its_own_question():
@@ -47,16 +53,16 @@ def test_each_reward_answers_its_own_question():
         (f"{thought}</think><answer>Z</answer>", (0, 0, 1)),
         (f"<think>{wrong}</think>{answer}", (1, 0, 0)),
     ]:
-        assert rewards(Reply(text), shown, think=True) == Rewards(*expected), text
-    assert 0 < rewards(Reply(right.replace("fits", "wrong colour")), shown, True).claims < 1
-    assert rewards(Reply(right, truncated=True), shown, True) == Rewards(0, 0, 0)
-    assert rewards(Reply(answer), shown, think=False) == Rewards(1, 1, None)
-    assert rewards(Reply(right), replace(shown, puzzle=replace(shown.puzzle, scenes=None)), True) == Rewards(1, 1, None)
+        assert rewards(Reply(text), shown) == expected, text
+    assert 0 < rewards(Reply(right.replace("fits", "wrong colour")), shown)[2] < 1
+    assert rewards(Reply(right, truncated=True), shown) == (0, 0, 0)
+    assert rewards(Reply(answer), shown, DIRECT) == (1, 1, None)
+    assert rewards(Reply(right), replace(shown, puzzle=replace(shown.puzzle, scenes=None))) == (1, 1, None)
 
 
 def test_equal_rewards_give_no_advantage_whatever_the_rounding():
-    assert advantages([0.1] * 3) == [0, 0, 0]
-    assert advantages([0, 1, 2]) == pytest.approx([-1, 0, 1], abs=1e-3)
+    assert standard_scores([0.1] * 3) == [0, 0, 0]
+    assert standard_scores([0, 1, 2]) == pytest.approx([-1, 0, 1], abs=1e-3)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -134,8 +140,8 @@ def test_loss_and_gradient_equal_trls(
         loss += policy_loss(rollouts.log_probabilities(ours, batch), batch, beta)[0] * batch.weight
     loss.backward()
 
-    groups = policy.groups(samples, torch.zeros(3, 4, 1), 1)
-    totals = [earned.total(recipe.grpo) for group in groups for earned in group.rewards]
+    completions = policy.complete(samples, policy.tokenise(samples), torch.zeros(3, 4, 1), 1)
+    totals = [earned.total for earned in WeightedRewards(recipe.grpo.weights)(completions, THINK, None)]
     chats = [chat_for(shown, THINK) for shown in samples for _ in range(4)]
     rows = [{"prompt": chat.messages, "images": [picture.load() for picture in chat.pictures]} for chat in chats]
     same = {"beta": beta, "temperature": temperature, "num_generations": 4, "per_device_train_batch_size": 12}

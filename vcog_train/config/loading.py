@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import yaml
 from omegaconf import OmegaConf
@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from vcog_train.config.recipe import Recipe
 from vcog_train.config.section import Section, flatten, nested
+from vcog_train.config.training import REWARD_WEIGHTS, listed_rewards
 from vcog_train.errors import UserError
 from vcog_train.files import StrPath, read_text
 
@@ -51,8 +52,8 @@ def load_recipe(name: StrPath = "vcog", overrides: Overrides | None = None) -> R
 
 def validate(schema: type[Settings], values: Overrides, overrides: Overrides) -> Settings:
     """The schema, not YAML's guesses, types what a user typed."""
-    typed = {key: None if value == "null" else value for key, value in flatten(overrides)}
-    flat = dict(flatten(values)) | typed
+    typed = {key: None if value == "null" else value for key, value in flatten(with_rewards_listed(overrides))}
+    flat = dict(flatten(_overridden(with_rewards_listed(values), typed))) | typed
     known = [key for key, _ in schema.leaves()]
     for key in [key for key in flat if key not in known]:
         is_section = any(other.startswith(f"{key}.") for other in known)
@@ -62,15 +63,43 @@ def validate(schema: type[Settings], values: Overrides, overrides: Overrides) ->
     try:
         return schema.model_validate(nested(flat))
     except ValidationError as error:
-        place = ".".join(map(str, error.errors()[0]["loc"]))
-        key = next((key for key in flat if f"{place}.".startswith(f"{key}.")), "")
-        if not key:
-            raise UserError(f"{place}= is required") from None
-        # A setting of several types has a complaint from each.
-        own = (each["msg"] for each in error.errors() if ".".join(map(str, each["loc"])).startswith(key))
-        first, *others = dict.fromkeys(own)
-        reasons = ", or ".join([first, *(other.removeprefix("Input should be ") for other in others)])
-        raise UserError(f"{key}={flat[key]} is not valid: {reasons}") from None
+        raise UserError(_first_fault(error, flat)) from None
+
+
+def _first_fault(error: ValidationError, flat: Overrides) -> str:
+    faults = error.errors()
+    if isinstance(cause := faults[0].get("ctx", {}).get("error"), UserError):
+        return str(cause)
+    place = ".".join(map(str, faults[0]["loc"]))
+    key = next((key for key in flat if f"{place}.".startswith(f"{key}.")), "")
+    if not key:
+        return f"{place}= is required"
+    # A setting of several types has a complaint from each.
+    first, *others = dict.fromkeys(each["msg"] for each in faults if ".".join(map(str, each["loc"])).startswith(key))
+    reasons = ", or ".join([first, *(other.removeprefix("Input should be ") for other in others)])
+    return f"{key}={flat[key]} is not valid: {reasons}"
+
+
+def with_rewards_listed(values: Overrides, prefix: str = "") -> dict[str, object]:
+    """`grpo.rewards` is one value, whose names may hold dots. As a mapping it would be flattened and merged."""
+    listed = dict(values)
+    for key, value in values.items():
+        if f".{prefix}{key}".endswith(".grpo.rewards"):
+            listed[key] = listed_rewards(value)
+        elif isinstance(value, Mapping):
+            listed[key] = with_rewards_listed(value, f"{prefix}{key}.")
+    return listed
+
+
+def _overridden(values: Overrides, overrides: Overrides) -> Overrides:
+    """`values` without the reward weights that a `grpo.rewards` among `overrides` replaces."""
+    if dict(flatten(overrides)).get("grpo.rewards") is None:
+        return values
+    replaced = [f"grpo.{key}" for key in REWARD_WEIGHTS]
+    kept = {key: value for key, value in values.items() if key not in replaced}
+    if isinstance(section := kept.get("grpo"), Mapping):
+        kept["grpo"] = {key: value for key, value in section.items() if key not in REWARD_WEIGHTS}
+    return kept
 
 
 def suggestion(key: str, known: list[str]) -> str:
@@ -82,7 +111,7 @@ def suggestion(key: str, known: list[str]) -> str:
         is_initials = len(words) > 1 and name == "".join(word[0] for word in words)
         return is_initials or name == "_".join(words) or name == other.replace(".", "_")
 
-    close = [other for other in known if is_meant(other) or other.startswith(f"{key}.")]
+    close = [other for other in known if is_meant(other) or other.startswith(f"{key}.") or key.startswith(f"{other}.")]
     close = [other for other in close if other.rpartition(".")[0] == section] or close
     close = close or difflib.get_close_matches(key, known, n=1, cutoff=0.7)
     return f"Did you mean {' or '.join(close[:3])}?" if close else "`vcog COMMAND --help` lists the settings."
@@ -108,9 +137,10 @@ def read_yaml(name: str, kind: str, beside: Path = Path(), chain: tuple[Path, ..
     try:
         if not isinstance(yaml.safe_load(text), dict):
             raise UserError(f"{path} must hold `key: value` lines")
-        own = OmegaConf.create(text)
-        parent = own.pop("extends", None)  # type: ignore[call-arg,arg-type]
+        own = with_rewards_listed(cast(Overrides, OmegaConf.to_container(OmegaConf.create(text))))
+        parent = own.pop("extends", None)
         base = read_yaml(str(parent), kind, path.parent, (*chain, path)) if parent else {}
-        return OmegaConf.to_container(OmegaConf.merge(base, own), resolve=not chain)  # type: ignore[return-value]
+        merged = OmegaConf.merge(_overridden(base, own), own)
+        return cast(dict[str, Any], OmegaConf.to_container(merged, resolve=not chain))
     except (yaml.YAMLError, OmegaConfBaseException) as error:
         raise UserError(f"{path} is not a valid {kind}: {' '.join(str(error).split())}") from None

@@ -1,8 +1,15 @@
 """What is trained, and how."""
 
+import math
+from collections.abc import Mapping
 from typing import Literal
 
+from pydantic import field_validator, model_validator
+
 from vcog_train.config.section import Precision, Section, setting
+from vcog_train.errors import UserError
+
+REWARD_WEIGHTS = ("answer_weight", "format_weight", "claims_weight")  # what `grpo.rewards` takes the place of
 
 
 class Lora(Section):
@@ -38,9 +45,71 @@ class Grpo(Section):
     temperature: float = setting(1, "The temperature of sampling", gt=0)
     max_new_tokens: int = setting(768, "Tokens for a reply; one that is cut off earns nothing", ge=1, le=32_768)
     beta: float = setting(0, "The weight of the KL divergence from the starting model", ge=0)
-    answer_weight: float = setting(1, "The weight of the reward for the right answer", ge=0)
-    format_weight: float = setting(0.1, "The weight of the reward for keeping to the format", ge=0)
-    claims_weight: float = setting(1, "The weight of the reward for true claims in the reasoning", ge=0)
+    rewards: tuple[str, ...] | None = setting(
+        None, "Each NAME or MODULE:FUNCTION, with =WEIGHT unless that is 1; by default, the three below", min_length=1
+    )
+    answer_weight: float | None = setting(1, "Without grpo.rewards: the weight of the right answer", ge=0)
+    format_weight: float | None = setting(0.1, "Without grpo.rewards: the weight of keeping to the format", ge=0)
+    claims_weight: float | None = setting(1, "Without grpo.rewards: the weight of true claims in the reasoning", ge=0)
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Each reward's name or import path with its weight, in the order in which they are summed."""
+        if self.rewards:
+            return dict(map(_weighted, self.rewards))
+        return {key.removesuffix("_weight"): float(getattr(self, key)) for key in REWARD_WEIGHTS}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_one_form(cls, values: object) -> object:
+        if not isinstance(values, Mapping):
+            return values
+        given = {key: value for key, value in values.items() if not (key in REWARD_WEIGHTS and value is None)}
+        if given.get("rewards") is None:
+            return given
+        if both := [key for key in REWARD_WEIGHTS if key in given]:
+            raise UserError(
+                f"grpo.{both[0]} cannot be given with grpo.rewards, which holds every weight: "
+                f"put {both[0].removesuffix('_weight')}={given[both[0]]} into grpo.rewards instead"
+            )
+        return given | dict.fromkeys(REWARD_WEIGHTS) | {"rewards": listed_rewards(given["rewards"])}
+
+    @field_validator("rewards")
+    @classmethod
+    def _in_one_spelling(cls, rewards: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        """So that a run resumes however its weights are written."""
+        if rewards is None:
+            return None
+        weights: dict[str, float] = {}
+        for name, weight in map(_weighted, rewards):
+            if name in weights:
+                raise UserError(f"grpo.rewards has {name} twice: give it once, with its weight")
+            weights[name] = weight
+        return tuple(name if weight == 1 else f"{name}={weight}" for name, weight in weights.items())
+
+
+def listed_rewards(rewards: object) -> object:
+    """A mapping from name to weight, or a list that holds some, as a list of `NAME=WEIGHT`."""
+    if not isinstance(rewards, Mapping | list | tuple):
+        return rewards
+    words = []
+    for item in [rewards] if isinstance(rewards, Mapping) else rewards:
+        if isinstance(item, Mapping):
+            words += [name if weight is None else f"{name}={weight}" for name, weight in item.items()]
+        else:
+            words.append(item)
+    return words
+
+
+def _weighted(word: str) -> tuple[str, float]:
+    name, has_weight, number = word.partition("=")
+    try:
+        weight = float(number) if has_weight else 1.0
+    except ValueError:
+        weight = math.nan
+    if not name.strip() or not math.isfinite(weight):
+        raise UserError(f"grpo.rewards has '{word}': write NAME or NAME=WEIGHT, where the weight is a number")
+    return name.strip(), weight
 
 
 class Train(Section):

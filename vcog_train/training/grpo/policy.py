@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
 
 import torch
+from peft import PeftModel
+from transformers import PreTrainedModel
 
 from vcog_train.chat import Prompt, Reply, Sample, chat_for
 from vcog_train.config import Recipe
@@ -16,26 +16,16 @@ from vcog_train.model.kernels.fused import unfused
 from vcog_train.model.kernels.inference import for_inference
 from vcog_train.model.tokens import Tokenizer, Tokens
 from vcog_train.puzzles.images import Picture
-from vcog_train.training.grpo.rewards import Rewards, rewards
+from vcog_train.training.grpo.rewards import Completion
 from vcog_train.training.memory_plan import PACK_TOKENS, MemoryPlan
 
 _IMAGE_TOKENS_AT_ONCE = {"cpu": 512, "cuda": 4096}
 
 
-@dataclass(frozen=True)
-class Group:
-    """The replies to one sample."""
-
-    prompt: Tokens
-    replies: list[tuple[int, ...]]  # as they were sampled: their text could be tokenised in another way
-    truncated: list[bool]
-    rewards: list[Rewards]
-
-
 class HeldFeatures:
     """The vision tower's output for one update's images, where the disk's cache does not apply."""
 
-    def __init__(self, model: Any, tokenizer: Tokenizer) -> None:
+    def __init__(self, model: PreTrainedModel, tokenizer: Tokenizer) -> None:
         self._model, self._tokenizer = model, tokenizer
         self._held: dict[str, torch.Tensor] = {}
 
@@ -57,26 +47,30 @@ class HeldFeatures:
 class Policy:
     def __init__(
         self,
-        model: Any,
+        model: PeftModel,
         recipe: Recipe,
         prompt: Prompt,
         tokenizer: Tokenizer,
         cache: FeatureCache | None,
-        plan: MemoryPlan,
+        memory_plan: MemoryPlan,
     ) -> None:
         self.model, self.recipe, self.prompt = model.get_base_model(), recipe, prompt
-        self.tokenizer, self.plan = tokenizer, plan
+        self.tokenizer, self.memory_plan = tokenizer, memory_plan
         self.features = cache or HeldFeatures(self.model, tokenizer)
         self._decoder = Decoder(self.model, tokenizer, self.features, PACK_TOKENS[self.model.device.type])
         self._trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self._start = [parameter.detach().clone() for parameter in self._trained] if recipe.grpo.beta else []
 
-    def groups(self, samples: Sequence[Sample], draws: torch.Tensor, temperature: float) -> list[Group]:
-        """`draws` is [samples, replies, most tokens]."""
+    def tokenise(self, samples: Sequence[Sample]) -> list[Tokens]:
+        return [self.tokenizer.prompt(chat_for(each, self.prompt)) for each in samples]
+
+    def complete(
+        self, samples: Sequence[Sample], prompts: Sequence[Tokens], draws: torch.Tensor, temperature: float
+    ) -> list[Completion]:
+        """The replies to each sample in turn. `draws` is [samples, replies, most tokens]."""
         if not samples:
             return []
-        prompts = [self.tokenizer.prompt(chat_for(each, self.prompt)) for each in samples]
-        at_once = max(1, self.plan.decoded_rows // draws.shape[1])
+        at_once = max(1, self.memory_plan.decoded_rows // draws.shape[1])
         replies = []
         self.model.eval()
         # On quantised layers LoRA runs as PEFT's own, which needs autocast. Elsewhere that would only cost time.
@@ -88,17 +82,15 @@ class Policy:
                 for start in range(0, len(prompts), at_once):
                     part = slice(start, start + at_once)
                     replies += sample(self._decoder, prompts[part], draws[part], temperature)
-        return [self._group(*each) for each in zip(samples, prompts, replies, strict=True)]
+        return [
+            Completion(shown, tuple(ids), self._reply(prompt, ids))
+            for shown, prompt, group in zip(samples, prompts, replies, strict=True)
+            for ids in group
+        ]
 
-    def _group(self, shown: Sample, prompt: Tokens, sampled: list[list[int]]) -> Group:
-        replies, stops = [*map(tuple, sampled)], self._decoder.stops
-
-        def earned(ids: tuple[int, ...]) -> Rewards:
-            reply = Reply(prompt.opening + self.tokenizer.decode([*ids[:-1]]), truncated=ids[-1] not in stops)
-            return rewards(reply, shown, self.prompt.think)
-
-        distinct = {ids: earned(ids) for ids in set(replies)}
-        return Group(prompt, replies, [ids[-1] not in stops for ids in replies], [distinct[ids] for ids in replies])
+    def _reply(self, prompt: Tokens, ids: list[int]) -> Reply:
+        truncated = ids[-1] not in self._decoder.stops
+        return Reply(prompt.opening + self.tokenizer.decode(ids if truncated else ids[:-1]), truncated)
 
     @contextmanager
     def at_start(self) -> Iterator[None]:

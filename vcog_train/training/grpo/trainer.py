@@ -1,9 +1,8 @@
 """Group relative policy optimisation (Shao et al., 2024), with the loss averaged over an update's tokens."""
 
-from typing import Any
-
 import torch
 
+from vcog_train.training.batches import Batch
 from vcog_train.training.grpo.rollouts import GroupBatch, Rollouts
 from vcog_train.training.trainer import PackTrainer
 
@@ -22,27 +21,31 @@ def policy_loss(log_probabilities: torch.Tensor, batch: GroupBatch, beta: float)
 class GroupTrainer(PackTrainer):
     batches: Rollouts
     validation: Rollouts
-    _divergence: Any = 0.0  # this rank's part of the update's mean
+    _divergence: torch.Tensor | float = 0.0  # this rank's part of the update's mean
 
-    def training_step(self, model: Any, inputs: dict[str, GroupBatch | None], *args: Any) -> torch.Tensor:
+    def training_step(
+        self, model: torch.nn.Module, inputs: dict[str, GroupBatch | None], *args: object
+    ) -> torch.Tensor:
         if inputs["batch"] is None:
             return torch.zeros((), device=self.args.device)
         return super().training_step(model, inputs, *args)
 
-    def _loss(self, model: Any, batch: Any) -> torch.Tensor:
+    def _loss(self, model: torch.nn.Module, batch: Batch) -> torch.Tensor:
+        assert isinstance(batch, GroupBatch)
         loss, divergence = policy_loss(self.batches.log_probabilities(model, batch), batch, self.recipe.grpo.beta)
         self._divergence += divergence * batch.weight
         return loss
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         if "loss" in logs:
-            logs |= self.batches.update(self.state.global_step - 1).measures
+            logs |= self.batches.update(self.state.global_step - 1).measures.logged()
             if self.recipe.grpo.beta:
                 logs["kl"] = sum(self.ranks.gather(float(self._divergence)))
             self._divergence = 0.0
         super().log(logs, start_time)
 
     def _validate(self) -> dict[str, float]:
-        measures = self.validation.greedy()
-        names = {"reward": "validation_reward", "answer_reward": "validation_accuracy"}
-        return {shown: measures[name] for name, shown in names.items() if measures}
+        if not self.validation.steps:
+            return {}
+        measures = self.validation.greedy(self.state)
+        return {"validation_reward": measures.reward, "validation_accuracy": measures.accuracy}
