@@ -14,7 +14,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 SOURCES = {str(path.relative_to(ROOT)): ast.parse(path.read_text()) for path in (ROOT / "vcog_train").rglob("*.py")}
 LIBRARIES = {"torch", "transformers", "peft", "accelerate", "bitsandbytes", "deepspeed"}
 DEVELOPERS_EXTRAS = {"dev", "bench"}
-NAMED_TUPLES = {"_replace", "_asdict", "_fields", "_make"}
+PUBLIC_IN_PYTHON = {"_exit", "_replace", "_asdict", "_fields", "_make"}  # in `os`, and of named tuples
 UNDOCUMENTED = {
     *("ds_tensor", "ds_numel", "ds_id", "checkpoint_engine", "build_shm_op", "support_avx512bf16_for_cpu"),
     *("cast_input_dtype_enabled", "lora_A", "lora_B", "lora_variant", "base_layer"),
@@ -58,7 +58,7 @@ def test_the_product_does_not_import_unittest():
 
 
 def is_private(name):
-    return name.startswith("_") and not name.endswith("__") and name not in NAMED_TUPLES
+    return name.startswith("_") and not name.endswith("__") and name not in PUBLIC_IN_PYTHON
 
 
 def defined_names(tree):

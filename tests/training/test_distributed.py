@@ -15,7 +15,8 @@ from mishaps import at_step, note_encodings, print_precision, signal_at
 from vcog_train.chat import THINK, Sample, write_reply
 from vcog_train.cli.main import main
 from vcog_train.data_prep.prepared import Prepared
-from vcog_train.runs.resolving import checkpoints, damage
+from vcog_train.runs.layout import checkpoints
+from vcog_train.runs.seal import damage
 
 SCRIPT = Path(__file__).parents[2] / "train.py"
 # Seven puzzles of unequal length, a pack each: a rank accumulates four, and one rank's last is a filler. The third

@@ -4,12 +4,13 @@ import logging
 import re
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from vcog_train.errors import UserError
 from vcog_train.files import read_json, read_versioned, write_json
-from vcog_train.model.loading import Base
-from vcog_train.runs.resolving import EXPORT_FORMAT, EXPORT_RECORD, FULL_MODEL, RUN_FORMAT, first_format
+from vcog_train.model.loading import PretrainedVLM
+from vcog_train.runs.layout import EXPORT_RECORD, FULL_MODEL
+from vcog_train.runs.record import RUN_FORMAT, BaseRecord, RunRecord
 
 log = logging.getLogger(__name__)
 
@@ -18,16 +19,22 @@ _SNAPSHOT = re.compile(r"/models--([^/]+)/snapshots/([0-9a-f]{40})$")
 _PATH = re.compile(r"(?:^|:)(?:[/\\~]|\.\.?[/\\])")  # also after a prefix, as in openai:/models/teacher
 
 
-def require_same_base(trained_from: dict[str, Any], base: Base) -> None:
+class _HubModel(NamedTuple):
+    name: str
+    commit: str
+
+
+def require_same_base(trained_from: BaseRecord, base: PretrainedVLM) -> None:
     """An adapter means nothing on other weights than those that it was trained from."""
+    trained_from = BaseRecord.model_validate(trained_from)  # TEMPORARY
     if not _is_same(trained_from, base):
         raise UserError(
-            f"the weights of {base.name} are not those that the run was trained from ({trained_from['name']}), "
+            f"the weights of {base.name} are not those that the run was trained from ({trained_from.name}), "
             "or were saved again since: give that model as base=MODEL"
         )
 
 
-def content_digest(base: Base) -> str:
+def content_digest(base: PretrainedVLM) -> str:
     """The fingerprint that the model has as a local folder. Unlike a commit, it is the same for every copy."""
     if base.is_local:
         return base.fingerprint
@@ -35,19 +42,19 @@ def content_digest(base: Base) -> str:
     return replace(base, name=str(base.folder.absolute())).fingerprint
 
 
-def _is_same(trained_from: dict[str, Any], base: Base) -> bool:
-    fingerprint = trained_from["fingerprint"]
-    then, now = _on_hub(trained_from["name"], trained_from["revision"]), _on_hub(base.name, base.revision)
-    same_commit = bool(now and now[1] in (fingerprint, then and then[1]))
+def _is_same(trained_from: BaseRecord, base: PretrainedVLM) -> bool:
+    fingerprint = trained_from.fingerprint
+    then, now = _on_hub(trained_from.name, trained_from.revision), _on_hub(base.name, base.revision)
+    same_commit = now is not None and now.commit in (fingerprint, then.commit if then else None)
     if same_commit and not base.is_local:  # a snapshot that is given as a folder keeps its name when it is edited
         return True
-    expected = trained_from.get("content", fingerprint)
+    expected = trained_from.content or fingerprint
     if _COMMIT.fullmatch(expected):  # all that format 1 has of a model on the Hub
         if same_commit:
             return True
-        log.info("Fetching %s, which the run was trained from, to compare %s with it.", trained_from["name"], base.name)
+        log.info("Fetching %s, which the run was trained from, to compare %s with it.", trained_from.name, base.name)
         try:
-            expected = content_digest(Base.open(trained_from["name"], None, expected))
+            expected = content_digest(PretrainedVLM.open(trained_from.name, None, expected))
         except UserError as error:
             if now:
                 return False
@@ -57,20 +64,23 @@ def _is_same(trained_from: dict[str, Any], base: Base) -> bool:
     return expected in (found, _original_of(base, found))
 
 
-def _original_of(base: Base, content: str) -> str | None:
-    """The export of a model that was trained whole has its weights in other bytes."""
+def _original_of(base: PretrainedVLM, content: str) -> str | None:
+    """The export of a fully fine-tuned model has its weights in other bytes."""
     path = base.folder / EXPORT_RECORD
-    copies = read_versioned(path, EXPORT_FORMAT)["export"].get("copy_of") if path.is_file() else None
+    copies = read_versioned(path, RUN_FORMAT)["export"].get("copy_of") if path.is_file() else None
     return (copies or {}).get(content)
 
 
-def published_base(trained_from: dict[str, Any], base: Base | None, base_id: str | None) -> dict[str, Any]:
+def published_base(trained_from: BaseRecord, base: PretrainedVLM | None, base_id: str | None) -> BaseRecord:
     """The name under which others find the base model. `base` is where an adapter's base is now."""
-    on_hub = _on_hub(trained_from["name"], trained_from["revision"]) or (base and _on_hub(base.name, base.revision))
-    name, revision = on_hub or (_folder_name(Path(trained_from["name"])), None)
+    trained_from = BaseRecord.model_validate(trained_from)  # TEMPORARY
+    on_hub = _on_hub(trained_from.name, trained_from.revision)
+    if base and not on_hub:
+        on_hub = _on_hub(base.name, base.revision)
+    name, revision = on_hub or (_folder_name(Path(trained_from.name)), None)
     if base_id and base_id != name:
         name, revision = base_id, None
-    return trained_from | {"name": name, "revision": revision, "on_hub": bool(base_id or on_hub)}
+    return trained_from.model_copy(update={"name": name, "revision": revision, "on_hub": bool(base_id or on_hub)})
 
 
 def _folder_name(folder: Path) -> str:
@@ -80,24 +90,27 @@ def _folder_name(folder: Path) -> str:
     return folder.name
 
 
-def _on_hub(name: str, revision: str | None) -> tuple[str, str] | None:
+def _on_hub(name: str, revision: str | None) -> _HubModel | None:
     if revision:
-        return name, revision
+        return _HubModel(name, revision)
     match = _SNAPSHOT.search(Path(name).as_posix())
-    return (match[1].replace("--", "/"), match[2]) if match else None
+    return _HubModel(match[1].replace("--", "/"), match[2]) if match else None
 
 
-def public_record(record: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:
-    recipe = without_paths(record["recipe"]) | {"model": base["name"], "base": None, "output": None}
-    annotations = recipe["data"]["annotations"]
-    recipe["data"] |= {"source": record["data"]["source"], "annotations": annotations and Path(annotations).name}
-    return record | {"format": EXPORT_FORMAT, "first_format": first_format(record), "recipe": recipe, "base": base}
+def public_record(record: RunRecord, base: BaseRecord) -> RunRecord:
+    """In the present format, with no path of this machine. `base` is from `published_base`."""
+    record, base = RunRecord.model_validate(record), BaseRecord.model_validate(base)  # TEMPORARY
+    stored, annotations = record.stored(), record.recipe.data.annotations
+    recipe = without_paths(stored["recipe"]) | {"model": base.name, "base": None, "output": None}
+    recipe["data"] |= {"source": record.data.source, "annotations": Path(annotations).name if annotations else None}
+    return RunRecord.model_validate(stored | {"format": RUN_FORMAT, "recipe": recipe, "base": base})
 
 
-def own_record(record: dict[str, Any], checkpoint: int | None) -> dict[str, Any]:
+def own_record(record: RunRecord, checkpoint: int | None) -> RunRecord:
     """What a checkpoint or a run's result carries with it."""
-    public = public_record(record, published_base(record["base"], None, None))
-    return public | {"format": RUN_FORMAT, "checkpoint": checkpoint}
+    record = RunRecord.model_validate(record)  # TEMPORARY
+    public = public_record(record, published_base(record.base, None, None))
+    return public.model_copy(update={"checkpoint": checkpoint})
 
 
 def without_paths(value: Any) -> Any:
@@ -112,7 +125,7 @@ def without_paths(value: Any) -> Any:
 def forget_origins(folder: Path) -> None:
     """transformers notes in its configs where they were loaded from, and passes on what earlier saves noted."""
 
-    def cleaned(config: Any) -> Any:
+    def cleaned(config: object) -> object:
         if not isinstance(config, dict):
             return config
         return {

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Protocol, cast
 
 import torch
 from peft import set_peft_model_state_dict
@@ -18,14 +18,14 @@ from vcog_train import compat
 from vcog_train.config import Recipe
 from vcog_train.distributed import STEP_TIMEOUT, deepspeed_on, under_accelerate
 from vcog_train.errors import UserError
-from vcog_train.files import write_json
 from vcog_train.model.adapters import read_adapter, save_adapter
 from vcog_train.model.full_finetuning import restore_full_model, save_full_model
 from vcog_train.model.loading import PretrainedVLM
 from vcog_train.model.provenance import own_record
 from vcog_train.model.quiet import quiet_transformers
 from vcog_train.model.tokens import Tokenizer
-from vcog_train.runs.resolving import OWN_RECORD, RESUME
+from vcog_train.runs.layout import OWN_RECORD, RESUME
+from vcog_train.runs.record import RunRecord
 from vcog_train.training import zero
 from vcog_train.training.batches import Batch, summed_loss
 from vcog_train.training.monitor import Monitor
@@ -57,7 +57,7 @@ class PackTrainer(compat.TrainerHooks, Trainer):
         batches: Packs,
         validation: Packs,
         monitor: Monitor,
-        record: dict[str, Any],
+        record: RunRecord,
     ) -> None:
         self.base, self.batches, self.validation, self.monitor = base, batches, validation, monitor
         self.recipe, self.folder, self.ranks = monitor.recipe, monitor.folder, monitor.folder.ranks
@@ -218,7 +218,7 @@ class PackTrainer(compat.TrainerHooks, Trainer):
                 elif self.folder.is_writer:
                     save_adapter(self.model, weights, self.base.name, self.base.revision, stage)
                 if self.folder.is_writer:
-                    write_json(stage / OWN_RECORD, own_record(self.record, checkpoint))
+                    own_record(self.record, checkpoint).write(stage / OWN_RECORD)
             yield stage
 
     def load_weights(self, resume_folder: Path) -> None:
