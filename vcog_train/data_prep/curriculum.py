@@ -9,6 +9,7 @@ from vcog_train.data_prep.recognition import has_known_rules, rules_of
 from vcog_train.data_prep.splits import deal_mars
 from vcog_train.errors import UserError
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.suites import GENERATED, MARS
 from vcog_train.suites.mars import mars_rules
 
 _SAMPLES = 10**9  # that are set aside for each run
@@ -73,8 +74,8 @@ def check_curriculum(data: Data) -> None:
 
 def _mars_held_out(data: Data, prepared: Prepared) -> list[str]:
     """Also those that the source lacks, since they may be scored later."""
-    has_mars = "mars" in prepared.manifest["benchmarks"]
-    if data.curriculum.avoid == "mars" or (has_mars and data.split == "paper"):
+    has_mars = MARS.name in prepared.manifest.benchmarks
+    if data.curriculum.avoid == MARS.name or (has_mars and data.split == "paper"):
         return list(mars_rules())
     dealt = {} if has_mars and data.split == "none" else deal_mars(data.split_seed)
     return [template for template, split in dealt.items() if split != "train"]
@@ -85,8 +86,8 @@ def _names(puzzle: Puzzle, data: Data) -> tuple[str, ...]:
     from vcog_train.symbolic.scenes import Symbols
     from vcog_train.symbolic.templates import template_name
 
-    if puzzle.benchmark == "generated" and not data.generator.hold_out_templates:
+    if puzzle.benchmark == GENERATED.name and not data.generator.hold_out_templates:
         return ()
-    symbols = puzzle.scenes and Symbols.from_json(puzzle.scenes)
+    symbols = Symbols.from_json(puzzle.scenes) if puzzle.scenes else None
     rules = template_name(symbols.layout, symbols.rules) if symbols else rules_of(puzzle.template)
     return (puzzle.template, rules) if has_known_rules(rules) else ()

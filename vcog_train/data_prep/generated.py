@@ -1,4 +1,4 @@
-"""Writes generated puzzles in the VCog-Bench layout, each with its scenes and rules."""
+"""Writes generated puzzles as VCog-Bench folders, each with its scenes and rules."""
 
 import json
 from collections.abc import Sequence
@@ -11,12 +11,11 @@ from typing import overload
 from tqdm import tqdm
 
 from vcog_train.config import Generator
+from vcog_train.data_prep.sources.generated import GENERATED_JSON, PUZZLE_JSON, GeneratedManifest, PuzzleTruth
 from vcog_train.parallel import parallel_map
 from vcog_train.puzzles.images import png_bytes
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.symbolic.generator.generate import generate, split_sizes
-
-FORMAT = 1
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,10 +58,10 @@ def write_generated(settings: Generator, output: Path) -> dict[str, int]:
     # A puzzle is cheap, so it takes more of them to be worth starting processes for.
     written = parallel_map(partial(_write_puzzle, settings, output), places, total // 3)
     with closing(written):
-        for _ in tqdm(written, total=total, desc="Generating", unit="puzzle"):
+        for _ in tqdm(written, total=total, desc="Generating", unit="puzzle", delay=1):
             pass
-    manifest = {"format": FORMAT, "settings": settings.model_dump(mode="json"), "counts": counts}
-    (output / "generated.json").write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+    manifest = GeneratedManifest(settings=settings, counts=counts).model_dump(mode="json")
+    (output / GENERATED_JSON).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
     return counts
 
 
@@ -71,22 +70,21 @@ def _write_puzzle(settings: Generator, output: Path, place: tuple[str, int]) -> 
     puzzle, folder = generate(settings, split, index), output / split / str(index)
     options = {picture.name: png_bytes(picture.load()) for picture in puzzle.options}
     key = puzzle.options[puzzle.key].name
-    record = {
-        "format": FORMAT,
-        "id": puzzle.id,
-        "split": split,
-        "template": puzzle.template,
-        "level": puzzle.level,
-        "layout": puzzle.layout,
-        "distractors": puzzle.distractors,
-        "scenes": puzzle.scenes,
-    }
+    truth = PuzzleTruth(
+        id=puzzle.id,
+        split=split,
+        template=puzzle.template,
+        level=puzzle.level,
+        layout=puzzle.layout,
+        distractors=puzzle.distractors,
+        scenes=puzzle.scenes,
+    )
     files = {
         "question/image/question.png": png_bytes(puzzle.matrix.load()),
         **{f"choice/image/{name}": data for name, data in options.items()},
         "choice/text/annotation.json": json.dumps(dict(zip(options, puzzle.descriptions or (), strict=True))).encode(),
         f"answer/image/{key}": options[key],
-        "puzzle.json": json.dumps(record).encode(),
+        PUZZLE_JSON: json.dumps(truth.model_dump()).encode(),
     }
     for subfolder in ("question", "question/image", "choice", "choice/image", "choice/text", "answer", "answer/image"):
         (folder / subfolder).mkdir(parents=True)

@@ -3,15 +3,15 @@
 from collections import Counter
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
+from vcog_train.data_prep.manifest import Overlap, SplitOverlap
 from vcog_train.data_prep.prepared import Prepared
 from vcog_train.data_prep.recognition import recognised, rules_of
 from vcog_train.data_prep.splits import SPLITS
 from vcog_train.files import digest_of
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.suites import RAVEN_SPLIT
 
-KINDS = ("template", "puzzle", "matrix")
 _EXAMPLES = 5
 
 
@@ -33,48 +33,46 @@ class _Entry:
         return cls(puzzle.id, rules_of(puzzle.template), pixels, puzzle.matrix.digest, puzzle.sketch)
 
 
-def find_overlap(prepared: Prepared) -> dict[str, Any]:
-    """For each pair of splits, how many puzzles of the later one share each thing with a puzzle of the earlier."""
-    names = [split for split in SPLITS if split in prepared.manifest["counts"] and split != "raven"]
+def find_overlap(prepared: Prepared) -> Overlap:
+    names = [split for split in SPLITS if split in prepared.manifest.counts and split != RAVEN_SPLIT]
     splits = {name: [_Entry.of(puzzle) for puzzle in prepared.stream(name)] for name in names}
     copies = Counter(entry.pixels for entries in splits.values() for entry in entries)
-    pairs = [
-        {"split": later, "with": earlier} | _shared(splits[later], splits[earlier])
-        for earlier, later in combinations(names, 2)
-    ]
-    return {"repeats": copies.total() - len(copies), "pairs": pairs}
+    pairs = [_shared(splits, later, earlier) for earlier, later in combinations(names, 2)]
+    return Overlap(repeats=copies.total() - len(copies), pairs=pairs)
 
 
-def _shared(later: list[_Entry], earlier: list[_Entry]) -> dict[str, Any]:
+def _shared(splits: dict[str, list[_Entry]], later_name: str, earlier_name: str) -> SplitOverlap:
     from vcog_train.puzzles.sketches import near_copies
 
+    later, earlier = splits[later_name], splits[earlier_name]
     rules, pixels = {entry.rules for entry in earlier}, {entry.pixels for entry in earlier}
     by_matrix = {entry.matrix: entry.id for entry in earlier}
     twins = {entry.id: by_matrix[entry.matrix] for entry in later if entry.matrix in by_matrix}
     for index, found in near_copies([entry.sketch for entry in later], [entry.sketch for entry in earlier]):
         twins.setdefault(later[index].id, earlier[found[0]].id)
-    return {
-        "total": len(later),
-        "template": sum(entry.rules in rules for entry in later),
-        "puzzle": sum(entry.pixels in pixels for entry in later),
-        "matrix": len(twins),
-        "examples": sorted(map(list, twins.items()))[:_EXAMPLES],
-    }
+    return SplitOverlap(
+        split=later_name,
+        earlier=earlier_name,
+        total=len(later),
+        template=sum(entry.rules in rules for entry in later),
+        puzzle=sum(entry.pixels in pixels for entry in later),
+        matrix=len(twins),
+        examples=sorted(twins.items())[:_EXAMPLES],
+    )
 
 
-def describe_overlap(overlap: dict[str, Any] | None) -> list[str]:
-    if not overlap:
+def describe_overlap(overlap: Overlap | None) -> list[str]:
+    if overlap is None:
         return []
     lines = [
-        f"Overlap: of {pair['total']} {pair['split']} puzzles, {pair['template']} share a template with "
-        f"{pair['with']}, {pair['matrix']} a near-identical or recoloured matrix, and {pair['puzzle']} every pixel."
-        for pair in overlap["pairs"]
-        if any(pair[kind] for kind in KINDS)
+        f"Overlap: of {pair.total} {pair.split} puzzles, {pair.template} share a template with "
+        f"{pair.earlier}, {pair.matrix} a near-identical or recoloured matrix, and {pair.puzzle} every pixel."
+        for pair in overlap.pairs
+        if pair.template or pair.puzzle or pair.matrix
     ]
-    if overlap["pairs"] and not lines:
+    if overlap.pairs and not lines:
         lines = ["Overlap: no template, puzzle, or near-identical or recoloured matrix is in two splits."]
-    if overlap["repeats"]:
-        crossing = any(pair["puzzle"] for pair in overlap["pairs"])
-        where = "" if crossing else ", each within its own split"
-        lines.append(f"{overlap['repeats']} puzzles repeat the pixels of another under another name{where}.")
+    if overlap.repeats:
+        where = "" if any(pair.puzzle for pair in overlap.pairs) else ", each within its own split"
+        lines.append(f"{overlap.repeats} puzzles repeat the pixels of another under another name{where}.")
     return lines

@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from vcog_train.chat import Sample
 from vcog_train.config import Data
+from vcog_train.data_prep.manifest import LeftOut, Manifest, Settings
 from vcog_train.data_prep.overlap import describe_overlap, find_overlap
 from vcog_train.data_prep.prepared import Prepared, write_manifest, write_split
 from vcog_train.data_prep.reasoning import teacher
@@ -29,6 +30,7 @@ from vcog_train.parallel import parallel_map
 from vcog_train.puzzles.images import Picture, pixel_digest, png_bytes
 from vcog_train.puzzles.puzzle import Puzzle, Reasoning
 from vcog_train.remote.public import served_name
+from vcog_train.suites import GENERATED, RAVEN_SPLIT
 from vcog_train.version import code_digest
 
 log = logging.getLogger(__name__)
@@ -41,7 +43,7 @@ class _Tally:
     counts: Counter[str] = field(default_factory=Counter)
     templates: dict[str, set[str]] = field(default_factory=lambda: {split: set() for split in SPLITS})
     benchmarks: set[str] = field(default_factory=set)
-    left_out: list[dict[str, str]] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
     first_with: dict[str, str] = field(default_factory=dict)  # a puzzle's name and pixels -> the first id with them
 
 
@@ -62,45 +64,52 @@ def prepare(selection: Selection, folder: Path, seed: int) -> Prepared:
     """Fill an empty folder. `seed` orders the options in the rows; training shuffles them afresh."""
     data, tally = selection.data, _Tally()
     given = _given_reasoning(selection)
-    for split, loaded in _loaded(selection, SPLITS, None if selection.origin else data.reasoning):
+    for split, loaded in _loaded(selection, SPLITS, data.reasoning):
         puzzles = _kept(split, loaded, given, data, tally)
         write_split(folder, split, (Sample.shuffled(puzzle, seed) for puzzle in puzzles), data.thinks)
     if selection.splits["train"] and not tally.counts["train"]:
-        reason = Counter(entry["reason"] for entry in tally.left_out).most_common(1)[0][0]
+        reason = Counter(entry.reason for entry in tally.left_out).most_common(1)[0][0]
         raise UserError(
             f"data.reasoning={data.reasoning} leaves no puzzle to train on ({reason}). "
             "Choose another source of reasoning, or data.reasoning=none"
         )
-    left_out = [*(selection.origin.manifest["left_out"] if selection.origin else ()), *tally.left_out]
-    counts = {split: tally.counts[split] for split in SPLITS if tally.counts[split]}
-    settings = data.model_dump(include={"split", "split_seed", "reasoning", "think", "contrast"}) | {
-        "limit": selection.limit,
-        "seed": seed,
-        "generator": data.generator.model_dump(mode="json") if data.source == "generated" else None,
-        "teacher": served_name(str(data.teacher.model)) if data.reasoning == "teacher" else None,
-    }
-    prepared = write_manifest(
-        folder,
-        {
-            "source": selection.public_name,
-            "fingerprint": selection.fingerprint,
-            "settings": settings,
-            "benchmarks": sorted(tally.benchmarks),
-            "resembles_raven": selection.resembles_raven,
-            "counts": counts,
-            "templates": {split: sorted(tally.templates[split]) for split in counts if split != "raven"},
-            "left_out": left_out,
-        },
-    )
-    prepared = prepared.noting(overlap=find_overlap(prepared))
+    prepared = write_manifest(folder, _manifest(selection, tally, seed))
+    manifest = prepared.manifest.model_copy(update={"overlap": find_overlap(prepared)})
+    manifest.write(folder)
+    reviewed = {split: count for split, count in manifest.counts.items() if split != RAVEN_SPLIT}
     shown = (
         (split, Sample.shuffled(puzzle, seed))
-        for split in counts
-        if split != "raven"
+        for split in reviewed
         for puzzle in islice(prepared.stream(split), REVIEW_PUZZLES_PER_SPLIT)
     )
-    write_review(folder / "review.html", shown, {key: n for key, n in counts.items() if key != "raven"}, left_out)
-    return prepared
+    write_review(folder / "review.html", shown, reviewed, manifest.left_out)
+    return Prepared(folder, manifest)
+
+
+def _manifest(selection: Selection, tally: _Tally, seed: int) -> Manifest:
+    data = selection.data
+    counts = {split: tally.counts[split] for split in SPLITS if tally.counts[split]}
+    left_out_before = selection.origin.manifest.left_out if selection.origin else []
+    return Manifest(
+        source=selection.public_name,
+        fingerprint=selection.fingerprint,
+        settings=Settings(
+            split=data.split,
+            split_seed=data.split_seed,
+            reasoning=data.reasoning,
+            think=data.think,
+            contrast=data.contrast,
+            limit=selection.limit,
+            seed=seed,
+            generator=data.generator if data.source == "generated" else None,
+            teacher=served_name(str(data.teacher.model)) if data.reasoning == "teacher" else None,
+        ),
+        benchmarks=sorted(tally.benchmarks),
+        resembles_raven=selection.resembles_raven,
+        counts=counts,
+        templates={split: sorted(tally.templates[split]) for split in counts if split != RAVEN_SPLIT},
+        left_out=left_out_before + tally.left_out,
+    )
 
 
 def prepare_cached(selection: Selection, seed: int = 0, think: bool = True) -> Prepared:
@@ -115,7 +124,7 @@ def prepare_cached(selection: Selection, seed: int = 0, think: bool = True) -> P
         [selection.fingerprint, selection.public_name, settings, seed, code_digest()]
     )
     with FileLock(f"{folder}.lock"):
-        if folder.exists() and not Prepared.is_whole(folder):
+        if folder.exists() and not Prepared.is_intact(folder):
             log.warning("The cached copy of this data is damaged, so it is being prepared again.")
             shutil.rmtree(folder)
         if not folder.exists():
@@ -126,7 +135,7 @@ def prepare_cached(selection: Selection, seed: int = 0, think: bool = True) -> P
 
 def load_for_scoring(selection: Selection, splits: Sequence[str], with_scenes: bool) -> dict[str, list[Puzzle]]:
     """These splits with clean pictures, each puzzle once."""
-    source = None if selection.origin else "solver" if with_scenes else "none"
+    source = "solver" if with_scenes else "none"
     data, tally = selection.data.model_copy(update={"reasoning": "none"}), _Tally()
     loaded = _loaded(selection, splits, source)
     kept = {split: list(_kept(split, puzzles, {}, data, tally)) for split, puzzles in loaded}
@@ -139,7 +148,7 @@ def load_split(selection: Selection, splits: Sequence[str]) -> list[Puzzle]:
     """With clean pictures, each puzzle once, and with the reasoning that `data.reasoning` has for it, if any."""
     given, tally = _given_reasoning(selection), _Tally()
     keep_all = selection.data.model_copy(update={"reasoning": "none"})
-    loaded = _loaded(selection, splits, None if selection.origin else selection.data.reasoning)
+    loaded = _loaded(selection, splits, selection.data.reasoning)
     return [
         replace(puzzle, split=split) for split, each in loaded for puzzle in _kept(split, each, given, keep_all, tally)
     ]
@@ -147,22 +156,23 @@ def load_split(selection: Selection, splits: Sequence[str]) -> list[Puzzle]:
 
 def describe(prepared: Prepared) -> str:
     manifest = prepared.manifest
-    counts = ", ".join(f"{count} {split}" for split, count in manifest["counts"].items())
-    left_out = f"; {len(manifest['left_out'])} left out (see manifest.json)" if manifest["left_out"] else ""
-    summary = f"Puzzles: {counts}{left_out}. Reasoning: {manifest['settings']['reasoning']}."
-    return "\n".join([summary, *describe_overlap(manifest.get("overlap"))])
+    counts = ", ".join(f"{count} {split}" for split, count in manifest.counts.items())
+    left_out = f"; {len(manifest.left_out)} left out (see manifest.json)" if manifest.left_out else ""
+    reasoning = manifest.settings.reasoning if manifest.settings else "none"
+    return "\n".join([f"Puzzles: {counts}{left_out}. Reasoning: {reasoning}.", *describe_overlap(manifest.overlap)])
 
 
 def _loaded(
-    selection: Selection, splits: Sequence[str], source: str | None
+    selection: Selection, splits: Sequence[str], reasoning: str
 ) -> Iterator[tuple[str, Iterator[tuple[Puzzle, str]]]]:
     """Each split in turn, from one pool of workers."""
+    source = None if selection.origin else reasoning  # a prepared folder's puzzles are clean, and have theirs
     total = sum(len(selection.splits[split]) for split in splits)
     puzzles = (puzzle for split in splits for puzzle in selection.splits[split])
     with closing(
         parallel_map(partial(_load, source, selection.data.contrast), puzzles, total if source else 0)
-    ) as results:
-        counted = iter(tqdm(results, total=total, desc="Reading puzzles", unit="puzzle", delay=1, leave=False))
+    ) as loaded:
+        counted = iter(tqdm(loaded, total=total, desc="Reading puzzles", unit="puzzle", delay=1, leave=False))
         for split in splits:
             yield split, islice(counted, len(selection.splits[split]))
 
@@ -179,7 +189,7 @@ def _load(source: str | None, contrast: bool, puzzle: Puzzle) -> tuple[Puzzle, s
     puzzle = recognised(replace(puzzle, matrix=matrix, options=tuple(options), reasoning=None))
     if source == "descriptions":
         return replace(puzzle, reasoning=from_descriptions(puzzle)), "it has no option descriptions"
-    if source != "solver" or puzzle.split == "raven":
+    if source != "solver" or puzzle.split == RAVEN_SPLIT:
         return puzzle, "it has no annotation"
     from vcog_train.symbolic.explain import explain
     from vcog_train.symbolic.scenes import Symbols
@@ -218,13 +228,13 @@ def _kept(
         if isinstance(found := given.get(puzzle.id, reason), Reasoning):
             puzzle = replace(puzzle, reasoning=found)
         # A copy has the same name too. MaRs-VQA itself has equal puzzles under different names, and they all count.
-        name = puzzle.id if puzzle.benchmark == "generated" else puzzle.id.rpartition("/")[2]
+        name = puzzle.id if puzzle.benchmark == GENERATED.name else puzzle.id.rpartition("/")[2]
         first = tally.first_with.setdefault(digest_of([name, [p.digest for p in puzzle.pictures]]), puzzle.id)
         if first != puzzle.id:
-            tally.left_out.append({"id": puzzle.id, "split": split, "reason": f"it is a copy of {first}"})
+            tally.left_out.append(LeftOut(id=puzzle.id, split=split, reason=f"it is a copy of {first}"))
         elif split in TRAINED and data.reasoning != "none" and puzzle.reasoning is None:
             # Test puzzles always stay: leaving out the hard ones would raise the score.
-            tally.left_out.append({"id": puzzle.id, "split": split, "reason": str(found)})
+            tally.left_out.append(LeftOut(id=puzzle.id, split=split, reason=str(found)))
         else:
             tally.counts[split] += 1
             tally.templates[split].add(puzzle.template)

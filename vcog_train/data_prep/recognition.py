@@ -6,7 +6,7 @@ from dataclasses import replace
 from tqdm import tqdm
 
 from vcog_train.parallel import parallel_map
-from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.puzzles.puzzle import CUSTOM, Puzzle
 from vcog_train.suites.mars import mars_rules
 
 
@@ -19,7 +19,7 @@ def recognised(puzzle: Puzzle) -> Puzzle:
     from vcog_train.symbolic.templates import template_name
 
     matrix, template = puzzle.matrix.load(), puzzle.template
-    if puzzle.benchmark == "custom":
+    if puzzle.benchmark == CUSTOM:
         symbols = solve(matrix, [option.load() for option in puzzle.options]).symbols
         if symbols:
             template = template_name(symbols.layout, symbols.rules)
@@ -28,7 +28,7 @@ def recognised(puzzle: Puzzle) -> Puzzle:
 
 def recognise_users(puzzles: Sequence[Puzzle]) -> list[Puzzle]:
     """Readies a source for dealing. Without puzzles of the user's own, names tell all that is needed."""
-    if all(puzzle.benchmark != "custom" for puzzle in puzzles):
+    if all(puzzle.benchmark != CUSTOM for puzzle in puzzles):
         return list(puzzles)
     found = parallel_map(recognised, puzzles, len(puzzles) // 2)
     return list(tqdm(found, total=len(puzzles), desc="Comparing puzzles", unit="puzzle", delay=1, leave=False))

@@ -9,6 +9,7 @@ from pathlib import Path
 import jinja2
 
 from vcog_train.chat import Sample, write_thought
+from vcog_train.data_prep.manifest import LeftOut
 from vcog_train.files import write_text
 
 
@@ -16,9 +17,9 @@ def write_review(
     path: Path,
     puzzles: Iterable[tuple[str, Sample]],
     counts: Mapping[str, int],
-    left_out: Sequence[Mapping[str, str]],
+    left_out: Sequence[LeftOut],
 ) -> None:
-    """`puzzles` pairs each sample with its split's name, and `counts` gives the sizes of the whole splits."""
+    """`puzzles` pairs each sample with its split's name, and `counts` gives the full sizes of the splits."""
     images: list[str] = []
     places: dict[str, int] = {}
     rows = []

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, overload
+from typing import overload
 
 from vcog_train.config import Data, Generator
 from vcog_train.data_prep.fetch import fetch
@@ -14,10 +14,12 @@ from vcog_train.data_prep.hub.outline import Outline
 from vcog_train.data_prep.prepared import Prepared, is_prepared
 from vcog_train.data_prep.recognition import recognise_users
 from vcog_train.data_prep.sources import Source, read_folder
+from vcog_train.data_prep.sources.generated import GENERATED_JSON, GeneratedManifest
 from vcog_train.data_prep.splits import SPLITS, limited, split_source
 from vcog_train.errors import UserError
-from vcog_train.files import digest_of, file_digest, read_json
+from vcog_train.files import digest_of, file_digest
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.suites import GENERATED
 
 
 @dataclass(frozen=True)
@@ -55,26 +57,27 @@ class Selection:
         """Prepared folders, results and model cards get published, so they never hold a local path."""
         source = self.data.source
         if self.origin:
-            return self.origin.manifest["source"]
+            return self.origin.manifest.source
         return source if source.startswith("hf:") or source == "generated" else Path(source).resolve().name
 
     @property
     def limit(self) -> int | None:
         """The most puzzles that a split was cut to, now or when its folder was prepared."""
-        earlier = self.origin.manifest["settings"].get("limit") if self.origin else None
+        stored = self.origin.manifest.settings if self.origin else None
+        earlier = stored.limit if stored else None
         return min(filter(None, [self.data.limit, earlier]), default=None)
 
     @property
     def resembles_raven(self) -> bool:
         """Whether the training split has generated puzzles with RAVEN's kinds of rule, greys or eight options."""
         if self.origin:
-            return bool(self.origin.manifest.get("resembles_raven"))
+            return self.origin.manifest.resembles_raven
         if self.data.source == "generated":
             return self.data.generator.resembles_raven
-        paths = (puzzle.matrix.path for puzzle in self.splits["train"] if puzzle.benchmark == "generated")
+        paths = (puzzle.matrix.path for puzzle in self.splits["train"] if puzzle.benchmark == GENERATED.name)
         # FOLDER/train/0/question/image/question.png
-        manifests = {folder / "generated.json" for path in paths if path for folder in path.resolve().parents[4:5]}
-        return any(Generator(**read_json(path)["settings"]).resembles_raven for path in manifests if path.is_file())
+        manifests = {folder / GENERATED_JSON for path in paths if path for folder in path.resolve().parents[4:5]}
+        return any(GeneratedManifest.read(path).settings.resembles_raven for path in manifests if path.is_file())
 
     def all(self) -> Iterator[Puzzle]:
         return (puzzle for split in SPLITS for puzzle in self.splits[split])
@@ -82,18 +85,20 @@ class Selection:
     @cached_property
     def fingerprint(self) -> str:
         """Names the content, wherever it lies."""
-        content: Any
+        content: object
         if self.data.source == "generated":
             content = self.data.generator.model_dump()
         elif self.origin:
-            content = [self.origin.manifest["files"], [puzzle.id for puzzle in self.all()]]
+            content = [self.origin.manifest.files, [puzzle.id for puzzle in self.all()]]
         else:
             digest = cache(file_digest)
             content = [
                 (puzzle.id, puzzle.key, puzzle.descriptions, [digest(p.path) for p in puzzle.pictures if p.path])
                 for puzzle in self.all()
             ]
-        annotations = self.data.annotations and not self.origin and file_digest(Path(self.data.annotations))
+        annotations: object = None
+        if self.data.annotations:  # a prepared folder has its reasoning already, and the file is not read
+            annotations = False if self.origin else file_digest(Path(self.data.annotations))
         return digest_of([content, [len(self.splits[split]) for split in SPLITS], annotations])
 
 
@@ -127,12 +132,12 @@ def _from_hub(data: Data, explicit: Collection[str] | None, splits: Collection[s
     outline = Outline.of(snapshot, contents)
     if outline is None:
         return _from_folder(download_all(snapshot, contents), data, explicit)
-    planned = _from_source(outline.source, data).splits
-    whole = _from_source(outline.fetch(puzzle for name in splits for puzzle in planned[name]), data)
+    named = _from_source(outline.source, data).splits
+    fetched = _from_source(outline.fetch(puzzle for name in splits for puzzle in named[name]), data)
     return replace(
-        whole,
-        splits={name: whole.splits[name] if name in splits else [] for name in SPLITS},
-        left_on_hub={name: len(planned[name]) for name in SPLITS if name not in splits and planned[name]},
+        fetched,
+        splits={name: fetched.splits[name] if name in splits else [] for name in SPLITS},
+        left_on_hub={name: len(named[name]) for name in SPLITS if name not in splits and named[name]},
     )
 
 
@@ -158,8 +163,9 @@ def _generated(data: Data) -> Selection:
 
 
 def from_prepared(prepared: Prepared, data: Data, explicit: Collection[str] | None = None) -> Selection:
-    stored = Data().model_dump() | prepared.manifest["settings"]
-    own = {key: stored[key] for key in ("split", "split_seed", "reasoning", "contrast")}
+    if prepared.manifest.settings is None:
+        raise UserError(f"{prepared.folder} holds an evaluation's puzzles for its report: give their original source")
+    own = prepared.manifest.settings.model_dump(include={"split", "split_seed", "reasoning", "contrast"})
     if data.reasoning == "none":
         del own["reasoning"], own["contrast"]
     elif own["reasoning"] == "none" and data.think:

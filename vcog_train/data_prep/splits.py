@@ -11,30 +11,37 @@ from vcog_train.data_prep.sources import Source
 from vcog_train.errors import UserError
 from vcog_train.files import digest_of
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.suites import GENERATED, MARS, RAVEN_SPLIT, benchmark_named
 from vcog_train.suites.mars import mars_templates
 
 Splits = dict[str, list[Puzzle]]
 
-SPLITS = ("train", "validation", "test", "ood", "raven")
+SPLITS = ("train", "validation", "test", "ood", RAVEN_SPLIT)
 TRAINED = ("train", "validation")
-TESTED = ("test", "ood", "raven")
+TESTED = ("test", "ood", RAVEN_SPLIT)
 ITEM_SET_SIZE = 480
 _SHARES = (("test", 1 / 3), ("validation", 2 / 5), ("train", 1))  # where each split's lots end
 
 
 def split_source(source: Source, data: Data) -> Splits:
     """Users' puzzles must have been through `recognise_users`."""
-    trainable = [puzzle for puzzle in source.puzzles if puzzle.split != "raven"]
+    splits: Splits = {name: [] for name in SPLITS}
+    trainable = []
+    for puzzle in source.puzzles:
+        if puzzle.split == RAVEN_SPLIT:
+            splits[RAVEN_SPLIT].append(puzzle)
+        elif benchmark_named(puzzle.benchmark).trainable:
+            trainable.append(puzzle)
+        else:
+            splits["test"].append(puzzle)
     if data.split == "paper":
         names = _paper_split(trainable, source.item_sets)
     elif data.split == "none":
         names = ["train"] * len(trainable)
     else:
         names = _template_split(trainable, data.split_seed)
-    splits: Splits = {name: [] for name in SPLITS}
     for name, puzzle in zip(names, trainable, strict=True):
         splits[name].append(puzzle)
-    splits["raven"] = [puzzle for puzzle in source.puzzles if puzzle.split == "raven"]
     if data.split.startswith("recoloured"):
         splits["train"] = recoloured_training(splits["train"], limited(splits["test"], data.limit), data)
     return splits
@@ -62,7 +69,7 @@ def _template_split(puzzles: list[Puzzle], seed: int) -> list[str]:
 
     def settled(puzzle: Puzzle) -> str | None:
         rules = rules_of(puzzle.template)
-        if puzzle.benchmark == "generated" and rules in present:  # the generator split these without knowing of MaRs
+        if puzzle.benchmark == GENERATED.name and rules in present:  # the generator split these without knowing of MaRs
             return by_rules[rules]
         return puzzle.split or by_rules.get(rules)
 
@@ -104,13 +111,16 @@ def _drawn(kin: Sequence[Puzzle], seed: int) -> set[str]:
     def hashed(puzzle: Puzzle) -> float:
         return int(digest_of([seed, puzzle.template])[:8], 16) / 16**8
 
+    def sketched(puzzle: Puzzle) -> float | None:
+        return lot(puzzle.sketch, seed) if puzzle.sketch else None
+
     lots = [hashed(puzzle) for puzzle in kin if has_known_rules(puzzle.template)]
-    lots = lots or [(puzzle.sketch and lot(puzzle.sketch, seed)) or hashed(puzzle) for puzzle in kin]
+    lots = lots or [sketched(puzzle) or hashed(puzzle) for puzzle in kin]
     return {next(split for split, end in _SHARES if each <= end) for each in lots}
 
 
 def _paper_split(puzzles: list[Puzzle], item_sets: Mapping[str, int]) -> list[str]:
-    sets = [item_sets.get(puzzle.id, 1) if puzzle.benchmark == "mars" else 0 for puzzle in puzzles]
+    sets = [item_sets.get(puzzle.id, 1) if puzzle.benchmark == MARS.name else 0 for puzzle in puzzles]
     counts = Counter(sets)
     if counts != dict.fromkeys((1, 2, 3), ITEM_SET_SIZE):
         found = ", ".join(f"{counts[number]} in set {number}" for number in (1, 2, 3))
@@ -129,6 +139,6 @@ def limited(puzzles: list[Puzzle], limit: int | None) -> list[Puzzle]:
         return puzzles
     groups = defaultdict(list)
     for puzzle in sorted(puzzles, key=lambda puzzle: digest_of(puzzle.id)):
-        groups[puzzle.layout if puzzle.split == "raven" else puzzle.template].append(puzzle.id)
+        groups[puzzle.layout if puzzle.split == RAVEN_SPLIT else puzzle.template].append(puzzle.id)
     chosen = set([puzzle_id for puzzle_id in chain(*zip_longest(*groups.values())) if puzzle_id][:limit])
     return [puzzle for puzzle in puzzles if puzzle.id in chosen]

@@ -1,1 +1,1 @@
-"""The puzzle record and the one image loader."""
+"""The puzzle and the one image loader."""

@@ -6,6 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from vcog_train.errors import UserError
 from vcog_train.files import StrPath
+from vcog_train.process import owns_process
 
 MAX_PIXELS = 25_000_000
 FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "BMP", "GIF", "TIFF")
@@ -30,6 +32,14 @@ UNREAD_SUFFIXES = frozenset(
 )
 _DEEP_COLOUR = re.compile(r"RGB[AaX]?;16[BLN]")  # Pillow's names for how such pixels are stored
 _DEPTHS = (1, 8, 10, 12, 14, 16, 24, 31, 32)
+_TOO_LARGE = (Image.DecompressionBombError, Image.DecompressionBombWarning)  # a program may make warnings errors
+
+
+def _without_size_warning() -> AbstractContextManager[object]:
+    """Such an image is refused anyway. Filters are shared by all threads, so only the command line changes them."""
+    if owns_process():
+        return warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
+    return nullcontext()
 
 
 def load_image(source: Path | bytes, name: str = "") -> Image.Image:
@@ -37,7 +47,7 @@ def load_image(source: Path | bytes, name: str = "") -> Image.Image:
     name = name or (str(source) if isinstance(source, Path) else "an image")
     too_large = UserError(f"{name} has more than {MAX_PIXELS:,} pixels, the limit for an image")
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        with _without_size_warning():
             opened = Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS)
         with opened:
             if opened.width * opened.height > MAX_PIXELS:
@@ -45,7 +55,7 @@ def load_image(source: Path | bytes, name: str = "") -> Image.Image:
             has_deep_colour = bool(_DEEP_COLOUR.search(str(opened.tile)))
             is_signed = opened.mode == "I" and opened.getexif().get(ExifTags.Base.SampleFormat) in (2, (2,))
             image = ImageOps.exif_transpose(opened)
-    except Image.DecompressionBombError:
+    except _TOO_LARGE:
         raise too_large from None
     except FileNotFoundError:
         raise UserError(f"{name} does not exist") from None
@@ -53,9 +63,8 @@ def load_image(source: Path | bytes, name: str = "") -> Image.Image:
         raise UserError(f"{name} is corrupt or is not an image ({', '.join(FORMATS)})") from None
     except (OSError, SyntaxError) as error:
         raise UserError(f"{name} is corrupt or cannot be read: {error}") from None
-    if (
-        has_deep_colour and image.mode.startswith("RGB") and np.asarray(image).max() < 16
-    ):  # Pillow keeps the upper 8 bits
+    # Pillow keeps the upper 8 bits.
+    if has_deep_colour and image.mode.startswith("RGB") and np.asarray(image).max() < 16:
         raise UserError(f"{name} uses at most 12 of its 16 bits a colour and would load as black: save it with 8 bits")
     return _as_rgb(image, is_signed, name)
 
@@ -96,11 +105,11 @@ def stated_size(path: Path) -> tuple[int, int] | None:
     """From the header alone. None if that is not an image's, or if `load_image` will have more to say about it."""
     try:
         with (
-            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            _without_size_warning(),
             Image.open(path, formats=FORMATS) as opened,
         ):
             return opened.size
-    except (OSError, SyntaxError, Image.DecompressionBombError):
+    except (OSError, SyntaxError, *_TOO_LARGE):
         return None
 
 

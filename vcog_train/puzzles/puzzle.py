@@ -1,9 +1,11 @@
-"""The puzzle record that every stage passes on."""
+"""The puzzle, as every stage passes it on."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, SupportsIndex
+from typing import NotRequired, SupportsIndex
+
+from typing_extensions import TypedDict  # pydantic cannot check that of `typing` before Python 3.12
 
 from vcog_train.errors import UserError
 from vcog_train.files import digest_of
@@ -27,6 +29,28 @@ class Reasoning:
     closing: str = ""
 
 
+class StoredRule(TypedDict):
+    """With both steps for a cycle, or else a pattern."""
+
+    slot: int
+    attribute: str
+    values: Sequence[str]
+    column_step: NotRequired[int]
+    row_step: NotRequired[int]
+    pattern: NotRequired[str]
+
+
+class Scenes(TypedDict):
+    """A `symbolic.scenes.Symbols` as JSON. A scene lists its elements, each a mapping of attributes to values."""
+
+    layout: str
+    rules: Sequence[StoredRule]
+    options: Sequence[Sequence[dict[str, str]]]
+    cells: Sequence[Sequence[dict[str, str]]]
+    palette: NotRequired[str]  # only the generator knows this and the next
+    grid_lines: NotRequired[bool]
+
+
 @dataclass(frozen=True, repr=False)
 class Puzzle:
     """A matrix, its options and its key. `Puzzle.of` makes one from your own images."""
@@ -42,7 +66,7 @@ class Puzzle:
     distractors: str | None = None
     descriptions: tuple[str, ...] | None = None  # one per option
     reasoning: Reasoning | None = None
-    scenes: dict[str, Any] | None = None  # a symbolic.scenes.Symbols as JSON, where the true scenes are known
+    scenes: Scenes | None = None  # where the true scenes are known
     split: str | None = None  # the split that its source states, if any: one of `data_prep.splits.SPLITS`
     sketch: bytes | None = None  # of its matrix, once it has been recognised
 

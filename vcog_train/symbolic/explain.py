@@ -84,7 +84,9 @@ def describe(layout: str, scene: Scene) -> str:
 def _group(slot: Slot, element: Element) -> str:
     rows, columns = (FIXED_VALUES[axis][:: 1 if slot.side == 3 else 2] for axis in ("row", "column"))
     places = [f"{rows[row]} {columns[column]}" for row, column in taken(element["position"])]
-    looks = " ".join(element[each] for each in _LOOKS if each in element) + "s" * (len(places) > 1)
+    looks = " ".join(element[each] for each in _LOOKS if each in element)
+    if len(places) > 1:
+        looks += "s"
     words = (_NUMBERS[len(places) - 1], looks, _SLOT_PLACES.get(slot.name), "at the", _listed(places))
     return " ".join(filter(None, words))
 

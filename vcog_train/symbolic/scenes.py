@@ -1,7 +1,9 @@
 """What a puzzle shows, as symbols. The generator makes these and the solver reads them from pixels."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import cast
+
+from vcog_train.puzzles.puzzle import Scenes, StoredRule
 
 # Attributes whose three values are the same in every puzzle. Colours and shapes are chosen per puzzle.
 FIXED_VALUES = {
@@ -155,13 +157,17 @@ class Symbols:
             if rule.value(2, 2) not in (ANY, option[rule.slot][rule.attribute])
         ]
 
-    def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "cells": self.cells}
+    def to_json(self) -> Scenes:
+        rules = tuple(cast(StoredRule, asdict(rule)) for rule in self.rules)
+        return {"layout": self.layout, "rules": rules, "options": self.options, "cells": self.cells}
 
     @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Symbols":
-        rules = tuple(
-            (RowRule if "pattern" in rule else Rule)(**{**rule, "values": tuple(rule["values"])})
-            for rule in data["rules"]
-        )
-        return cls(data["layout"], rules, tuple(tuple(option) for option in data["options"]))
+    def from_json(cls, data: Scenes) -> "Symbols":
+        return cls(data["layout"], tuple(map(_rule_from, data["rules"])), tuple(map(tuple, data["options"])))
+
+
+def _rule_from(data: StoredRule) -> Rule | RowRule:
+    slot, attribute, values = data["slot"], data["attribute"], tuple(data["values"])
+    if "pattern" in data:
+        return RowRule(slot, attribute, values, data["pattern"])
+    return Rule(slot, attribute, values, data["column_step"], data["row_step"])

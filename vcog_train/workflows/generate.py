@@ -5,6 +5,7 @@ from typing import overload
 
 from vcog_train.config import Generator, Overrides, validate
 from vcog_train.data_prep.generated import Generated, write_generated
+from vcog_train.data_prep.sources.generated import GENERATED_JSON
 from vcog_train.files import StrPath, new_folder
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.symbolic.generator import generate as generator
@@ -36,6 +37,6 @@ def generate(
     if output is None:
         return [generator.generate(checked, split, index) for split, size in counts.items() for index in range(size)]
     folder = Path(output).expanduser()
-    with new_folder(folder, last=["generated.json"]) as stage:
+    with new_folder(folder, last=[GENERATED_JSON]) as stage:
         write_generated(checked, stage)
     return Generated(folder, checked, counts)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from vcog_train.config import Overrides, Recipe, flatten
 from vcog_train.data_prep import prepare as preparing
-from vcog_train.data_prep.prepared import MANIFEST, Prepared
+from vcog_train.data_prep.manifest import MANIFEST
+from vcog_train.data_prep.prepared import Prepared
 from vcog_train.data_prep.selection import select
 from vcog_train.data_prep.splits import SPLITS
 from vcog_train.errors import UserError

@@ -73,7 +73,7 @@ class Snapshot:
                     pool.shutdown(cancel_futures=True)
 
     def _has(self, file: HubFile) -> bool:
-        return _is_whole(self.folder / file.path, file)
+        return _is_intact(self.folder / file.path, file)
 
     def _fill(self, client: HubClient, equal: list[HubFile], copy: Path | None) -> None:
         """Files of equal content take one request, or none if `copy` or the Hub client's own cache has it."""
@@ -91,10 +91,10 @@ class Snapshot:
     def _in_client_cache(self, file: HubFile) -> Path | None:
         """What `hf download` has fetched."""
         found = try_to_load_from_cache(self.repo, file.path, revision=self.commit, repo_type="dataset")
-        return Path(found) if isinstance(found, str) and _is_whole(Path(found), file) else None
+        return Path(found) if isinstance(found, str) and _is_intact(Path(found), file) else None
 
 
-def _is_whole(path: Path, file: HubFile) -> bool:
+def _is_intact(path: Path, file: HubFile) -> bool:
     return path.is_file() and path.stat().st_size == file.size
 
 

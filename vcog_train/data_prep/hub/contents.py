@@ -8,11 +8,12 @@ from pathlib import Path, PurePosixPath
 
 from vcog_train.data_prep.hub.cache import Snapshot
 from vcog_train.data_prep.hub.client import HubFile
+from vcog_train.data_prep.sources.formats import data_suffixes
 from vcog_train.puzzles.images import SUFFIXES
 
 log = logging.getLogger(__name__)
 
-_READ = SUFFIXES | {".json", ".npz", ".parquet", ".zip"}
+CONTAINERS = frozenset({".parquet", ".zip"})  # a prepared folder's files, and zips in any format
 _CVR = re.compile(r"(?<![a-z])cvr(?![a-z])", re.IGNORECASE)
 _IN_PUZZLE = re.compile(r"(.*/)?(?:question|choice)s?/images?/[^/]+", re.IGNORECASE)
 
@@ -30,6 +31,7 @@ class Contents:
         paths = [PurePosixPath(file.path) for file in files]
         # Whatever lies among a puzzle's pictures is fetched, for the reader to name an option that it cannot decode.
         with_pictures = {path.parent for path in paths if path.suffix.lower() in SUFFIXES and path.parent.name}
+        readable = SUFFIXES | CONTAINERS | data_suffixes() | {".json"}
         contents, cvr = cls({}, []), set()
         for file, path in zip(files, paths, strict=True):
             folder = next((parent for parent in path.parents if parent in folders), None)
@@ -39,7 +41,7 @@ class Contents:
                 continue
             elif folder:
                 contents.puzzles.setdefault(folder, []).append(file)
-            elif path.suffix.lower() in _READ or path.parent in with_pictures:
+            elif path.suffix.lower() in readable or path.parent in with_pictures:
                 contents.others.append(file)
         for folder in sorted(cvr):
             log.info("Passing over %s: CVR puzzles are odd-one-out tasks with no matrix.", folder)

@@ -1,7 +1,7 @@
 """The puzzles of a data set on the Hub before any is downloaded, so that a job can fetch only those that it reads.
 
 The file names of MaRs and RAVEN puzzles give their ids, templates and keys. The usual reader works these out from a
-folder of placeholders under the same names, so they cannot differ from those of a whole copy.
+folder of placeholders under the same names, so they cannot differ from those of a full copy.
 """
 
 import hashlib
@@ -15,11 +15,14 @@ from tempfile import TemporaryDirectory
 from PIL import Image
 
 from vcog_train.data_prep.hub.cache import Snapshot
-from vcog_train.data_prep.hub.contents import Contents
+from vcog_train.data_prep.hub.contents import CONTAINERS, Contents
 from vcog_train.data_prep.sources import Source, read_folder
+from vcog_train.data_prep.sources.formats import data_suffixes
+from vcog_train.data_prep.sources.generated import PUZZLE_JSON
 from vcog_train.errors import UserError
 from vcog_train.puzzles.images import SUFFIXES, Picture, png_bytes
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.suites import MARS, RAVEN_SPLIT
 
 _PLACEHOLDER_SIDE = 32
 
@@ -34,7 +37,8 @@ class Outline:
     def of(cls, snapshot: Snapshot, contents: Contents) -> "Outline | None":
         """None unless the names say all: only MaRs and RAVEN puzzles, each in a VCog-Bench folder."""
         paths = [PurePosixPath(file.path) for file in contents.files]
-        if any(path.suffix.lower() in (".npz", ".parquet", ".zip") or path.name == "puzzle.json" for path in paths):
+        opaque = CONTAINERS | data_suffixes()
+        if any(path.suffix.lower() in opaque or path.name == PUZZLE_JSON for path in paths):
             return None
         with TemporaryDirectory() as scratch:
             root = Path(scratch).resolve() / snapshot.folder.name
@@ -45,7 +49,7 @@ class Outline:
                 return None
         puzzles = [_unloadable(puzzle, root, snapshot.folder) for puzzle in source.puzzles]
         outline = cls(snapshot, contents, replace(source, puzzles=puzzles))
-        is_named = all(puzzle.benchmark in ("mars", "raven") or puzzle.split == "raven" for puzzle in puzzles)
+        is_named = all(puzzle.benchmark == MARS.name or puzzle.split == RAVEN_SPLIT for puzzle in puzzles)
         is_one_a_folder = Counter(map(outline._folder, puzzles)) == Counter(list(contents.puzzles))
         is_nested = any(parent in contents.puzzles for folder in contents.puzzles for parent in folder.parents)
         return outline if is_named and is_one_a_folder and not is_nested else None

@@ -3,7 +3,6 @@
 import difflib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from vcog_train.chat import OPTION_REFERENCE, TAG, Sample
 from vcog_train.data_prep.reasoning.references import find_option, link_options, stem_of
@@ -37,9 +36,9 @@ def from_file(path: Path, puzzles: Sequence[Puzzle]) -> dict[str, Reasoning]:
     by_id = {puzzle.id: puzzle for puzzle in puzzles}
     found: dict[str, Reasoning] = {}
     places: dict[str, str] = {}
-    for place, record in read_records(path):
+    for place, entry in read_records(path):
         try:
-            fields = _fields(record)
+            fields = _fields(entry)
             puzzle = _puzzle(fields.get("id"), by_id)
             if puzzle.id in places:
                 raise UserError(f"{puzzle.id} is already annotated in {places[puzzle.id]}")
@@ -49,15 +48,15 @@ def from_file(path: Path, puzzles: Sequence[Puzzle]) -> dict[str, Reasoning]:
     return found
 
 
-def _fields(record: dict[str, Any]) -> dict[str, Any]:
-    fields = {name.strip().lower(): value for name, value in record.items() if value not in (None, "")}
+def _fields(entry: dict[str, object]) -> dict[str, object]:
+    fields = {name.strip().lower(): value for name, value in entry.items() if value not in (None, "")}
     for name in fields:
         if name not in FIELDS:
             raise UserError(f"unknown field '{name}'.{_suggestion(name, FIELDS)} The fields are {', '.join(FIELDS)}")
     return fields
 
 
-def _puzzle(value: Any, by_id: dict[str, Puzzle]) -> Puzzle:
+def _puzzle(value: object, by_id: dict[str, Puzzle]) -> Puzzle:
     if value is None:
         raise UserError('"id" is missing')
     name = str(value).strip()
@@ -72,7 +71,7 @@ def _suggestion(name: str, known: Iterable[str]) -> str:
     return "".join(f" Did you mean {close}?" for close in difflib.get_close_matches(name, list(known), n=1))
 
 
-def _reasoning(fields: dict[str, Any], puzzle: Puzzle) -> Reasoning:
+def _reasoning(fields: dict[str, object], puzzle: Puzzle) -> Reasoning:
     sample = Sample(puzzle, tuple(range(len(puzzle.options))))
     if "answer" in fields and find_option(str(fields["answer"]), sample) != puzzle.key:
         raise UserError(
@@ -89,7 +88,7 @@ def _reasoning(fields: dict[str, Any], puzzle: Puzzle) -> Reasoning:
     return reasoning
 
 
-def _verdicts(given: Any, sample: Sample) -> tuple[str, ...]:
+def _verdicts(given: object, sample: Sample) -> tuple[str, ...]:
     if not isinstance(given, dict):
         raise UserError('"options" must map letters or file names to text, as in {"A": "...", "B": "..."}')
     verdicts: dict[int, str] = {}
@@ -104,7 +103,7 @@ def _verdicts(given: Any, sample: Sample) -> tuple[str, ...]:
     return tuple(verdicts[option] for option in sorted(verdicts))
 
 
-def _text(value: Any, what: str, sample: Sample) -> str:
+def _text(value: object, what: str, sample: Sample) -> str:
     if not isinstance(value, str):
         raise UserError(f"{what} must be text in quotes")
     return link_options("\n".join(value.strip().splitlines()), sample)

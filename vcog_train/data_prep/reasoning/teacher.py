@@ -88,7 +88,7 @@ def teach(puzzles: Sequence[Puzzle], settings: Teacher) -> dict[str, Reasoning |
     """By puzzle id, its reasoning or why it has none. Replies are cached, so a rerun asks only for what is missing."""
     model = _model(settings)
     name, asker = model.identity["model"], _Asker(model, model.budget(settings, _SETTING))
-    results: dict[str, Reasoning | str] = {}
+    outcomes: dict[str, Reasoning | str] = {}
     failures: dict[str, str] = {}
     any_reply = False
     waiting = {puzzle.id: _Case(puzzle, Evidence(len(puzzle.options))) for puzzle in puzzles}
@@ -105,20 +105,20 @@ def teach(puzzles: Sequence[Puzzle], settings: Teacher) -> dict[str, Reasoning |
                     continue
                 case.add(sample, reply)
                 if result := case.result(settings.attempts):
-                    results[case.puzzle.id] = result
+                    outcomes[case.puzzle.id] = result
                     bar.update()
             if not any_reply and not failures:
                 raise UserError(f"{name} gave no reply at all: {waiting[puzzles[0].id].fault}")
-            waiting = {key: case for key, case in waiting.items() if key not in results and key not in failures}
+            waiting = {key: case for key, case in waiting.items() if key not in outcomes and key not in failures}
     if failures:
         first, error = next(iter(failures.items()))
         raise UserError(
             f"{len(failures)} of the requests to {name} failed ({first}: {error}). "
             "The other replies are saved, and the same command retries only these"
         )
-    kept = sum(isinstance(result, Reasoning) for result in results.values())
+    kept = sum(isinstance(result, Reasoning) for result in outcomes.values())
     log.info("%s wrote reasoning for %d of %d puzzles.", name, kept, len(puzzles))
-    return {puzzle.id: results[puzzle.id] for puzzle in puzzles}
+    return {puzzle.id: outcomes[puzzle.id] for puzzle in puzzles}
 
 
 def _choice(reply: Reply, sample: Sample) -> str | None:
@@ -192,7 +192,7 @@ class _Asker:
 
     model: ApiModel
     budget: Budget
-    fits: bool = False  # whether any reply so far was whole
+    fits: bool = False  # whether any reply so far ended within the budget
 
     def replies(self, samples: list[Sample], turn: int) -> Iterator[tuple[Sample, Reply]]:
         # Two or three options run out of orders. The same request is new evidence only if its reply is drawn afresh.

@@ -1,4 +1,4 @@
-"""Finds the puzzles in a source, at any depth and in any mix of layouts."""
+"""Finds the puzzles in a source, at any depth and in any mix of formats."""
 
 import os
 import re
@@ -8,12 +8,14 @@ from pathlib import Path
 
 from vcog_train.data_prep.fetch import fetch
 from vcog_train.data_prep.sources.archives import without_zipped_copies
+from vcog_train.data_prep.sources.formats import FORMATS
 from vcog_train.data_prep.sources.options import check_option_counts
 from vcog_train.data_prep.sources.places import Found, split_named
 from vcog_train.data_prep.sources.variants import with_raven_benchmarks
 from vcog_train.data_prep.sources.walk import walk
 from vcog_train.errors import UserError
-from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.puzzles.puzzle import CUSTOM, Puzzle, custom_template
+from vcog_train.suites import GENERATED, RAVEN_SPLIT, benchmark_named, facts_from_id
 
 _ITEM_SET = re.compile(r"(?:set|task)[ _-]?([123])(?!\d)", re.IGNORECASE)
 
@@ -33,10 +35,8 @@ def read_folder(root: Path, shown_as: str) -> Source:
     top = _known_as(root, shown_as)
     found = list(walk(root, top))
     if not found:
-        raise UserError(
-            f"no puzzles in {shown_as}. Expected VCog-Bench folders (question/image beside choice/image), "
-            "MaRs-IB files (tf1_1_M_ss1.jpeg with its T1 to T4) or RAVEN_*.npz files"
-        )
+        *others, last = (each.description for each in FORMATS)
+        raise UserError(f"no puzzles in {shown_as}. Expected {', '.join(others)} or {last}")
     if _is_zip(shown_as) and all(entry.place.is_relative_to(top / top.name) for entry in found):
         # Zipping a folder repeats its name, which is still the root's own.
         found = [replace(entry, place=top / entry.place.relative_to(top / top.name)) for entry in found]
@@ -52,8 +52,13 @@ def read_folder(root: Path, shown_as: str) -> Source:
 
 
 def _with_template(puzzle: Puzzle) -> Puzzle:
-    """Custom puzzles with one matrix stay in one split. This comes last, since it decodes the matrix."""
-    return replace(puzzle, template=f"custom-{puzzle.matrix.digest}") if puzzle.benchmark == "custom" else puzzle
+    """For a puzzle that no reader has claimed for a benchmark. This comes last, since it may decode the matrix."""
+    if puzzle.benchmark != CUSTOM:
+        return puzzle
+    facts = facts_from_id(puzzle.id)
+    if facts and not benchmark_named(facts.benchmark).has_own_reader:
+        return facts.applied_to(puzzle)
+    return replace(puzzle, template=custom_template(puzzle.matrix))
 
 
 def _is_zip(source: str) -> bool:
@@ -73,7 +78,7 @@ def _known_as(root: Path, shown_as: str) -> Path:
 def _with_stated_split(entry: Found, top: Path) -> Found:
     """The innermost folder that names a split. A generated puzzle has its own, unless it lies in another's folder."""
     for name in reversed(entry.place.relative_to(top).parts):
-        split = "ood" if name == "ood" and entry.puzzle.benchmark == "generated" else split_named(name)
+        split = "ood" if name == "ood" and entry.puzzle.benchmark == GENERATED.name else split_named(name)
         if split:
             return entry.changed(split=split)
     return entry
@@ -92,7 +97,7 @@ def _with_distinct_ids(found: list[Found]) -> list[Found]:
         if puzzle.id in shared:
             new_id = (entry.place.relative_to(shared[puzzle.id]) / puzzle.id).as_posix()
             entry = entry.changed(id=new_id)
-            if puzzle.split == "raven" and templates[puzzle.template] > 1:
+            if puzzle.split == RAVEN_SPLIT and templates[puzzle.template] > 1:
                 entry = entry.changed(template=f"{puzzle.benchmark}/{new_id}")
         if other := distinct.get(entry.puzzle.id):
             raise UserError(f"{other.origin} and {entry.origin} hold different puzzles named {puzzle.id}: remove one")

@@ -7,12 +7,10 @@ from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
 from vcog_train.data_prep.fetch import entries_of
-from vcog_train.data_prep.sources.bench import part_named
+from vcog_train.data_prep.sources.formats import FORMATS
 from vcog_train.data_prep.sources.places import Found, is_hidden
-from vcog_train.data_prep.sources.raven import is_raven_file
 from vcog_train.errors import UserError
 from vcog_train.puzzles.puzzle import Puzzle
-from vcog_train.suites.mars import mars_name
 
 _CHECKSUMS = 200  # RAVEN's zip has 140,000 files, so all sizes are compared but only this many checksums
 
@@ -30,8 +28,7 @@ def needs_unpacking(archive: Path) -> bool:
 
 
 def _may_be_of_a_puzzle(path: PurePosixPath) -> bool:
-    is_in_part = any(map(part_named, path.parts[-3:-1]))
-    return is_in_part or is_raven_file(path.name) or bool(mars_name(path.stem)) or path.suffix.lower() == ".zip"
+    return path.suffix.lower() == ".zip" or any(each.recognises(path) for each in FORMATS)
 
 
 def _is_unpacked(entries: list[zipfile.ZipInfo], folder: Path) -> bool:

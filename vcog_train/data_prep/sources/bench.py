@@ -3,15 +3,16 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
+from vcog_train.data_prep.sources.generated import PUZZLE_JSON, read_generated
 from vcog_train.data_prep.sources.mars import as_mars
 from vcog_train.data_prep.sources.options import key_of, option_files
 from vcog_train.data_prep.sources.pictures import each_once, files_in, images_among, is_picture_name, label, picture
+from vcog_train.data_prep.sources.places import Format, Listing
 from vcog_train.errors import UserError
-from vcog_train.files import read_json, read_versioned
-from vcog_train.puzzles.images import Picture
-from vcog_train.puzzles.puzzle import MAX_OPTIONS, Puzzle
+from vcog_train.files import read_json
+from vcog_train.puzzles.puzzle import CUSTOM, MAX_OPTIONS, Puzzle
 from vcog_train.suites.mars import mars_name
 
 _PARTS = {
@@ -26,7 +27,6 @@ _PARTS = {
     "key": "answer",
 }
 _IMAGE_FOLDERS = frozenset({"image", "img", "picture", "pic"})
-_GENERATED_OPTIONS = (4, 8)
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ def part_named(name: str) -> str | None:
     return _PARTS.get(_word(name))
 
 
-def find_parts(folder: Path, subfolders: list[str]) -> dict[str, Part]:
+def _find_parts(folder: Path, subfolders: list[str]) -> dict[str, Part]:
     """Empty unless the folder is a puzzle, or the beginning of one."""
     parts: dict[str, Part] = {}
-    for name in sorted(subfolders, key=lambda name: _word(name) != part_named(name)):  # the layout's own words first
+    for name in sorted(subfolders, key=lambda name: _word(name) != part_named(name)):  # the format's own words first
         role = part_named(name)
         part = _part(folder / name) if role else None
         if role is None or part is None:
@@ -77,7 +77,23 @@ def _subfolders(folder: Path, words: frozenset[str]) -> list[Path]:
         return sorted(folder / entry.name for entry in entries if _word(entry.name) in words and entry.is_dir())
 
 
-def read_bench_folder(folder: Path, parts: dict[str, Part]) -> Puzzle:
+def _read(listing: Listing) -> list[Puzzle]:
+    parts = _find_parts(listing.folder, listing.subfolders)
+    return [_puzzle(listing.folder, parts)] if parts else []
+
+
+def _is_in_part(path: PurePosixPath) -> bool:
+    return any(map(part_named, path.parts[-3:-1]))
+
+
+def _is_nested_puzzle(folder: Path) -> bool:
+    """Other folders, such as the authors' `choiceX`, hold loose images that would pass for a broken MaRs form."""
+    if part_named(folder.name):
+        return False
+    return bool(_find_parts(folder, [path.name for path in folder.iterdir() if path.is_dir()]))
+
+
+def _puzzle(folder: Path, parts: dict[str, Part]) -> Puzzle:
     question, choice, answer = (
         parts.get(role, Part(folder / role, folder / role / "image", [])) for role in ("question", "choice", "answer")
     )
@@ -88,21 +104,10 @@ def read_bench_folder(folder: Path, parts: dict[str, Part]) -> Puzzle:
     matrix = _only_image(question, "matrix", lambda name: name in ("question", "matrix") or mars_name(name))
     key = key_of(_only_image(answer, "answer", lambda name: name in names), options)
     descriptions = _descriptions(choice.folder, names) if choice.files else None
-    if (folder / "puzzle.json").is_file():
-        if len(options) not in _GENERATED_OPTIONS:
-            raise UserError(f"{choice.images} has {len(options)} options, and was generated with 4 or 8")
-        truth = read_versioned(folder / "puzzle.json", 1)
-        fields = ("id", "template", "level", "layout", "distractors", "scenes", "split")
-        return Puzzle(
-            benchmark="generated",
-            matrix=Picture.from_file(matrix),
-            options=tuple(map(Picture.from_file, options)),
-            key=key,
-            descriptions=descriptions,
-            **{name: truth.get(name) for name in fields},  # type: ignore[arg-type]
-        )
+    if (folder / PUZZLE_JSON).is_file():
+        return read_generated(folder, matrix, options, key, descriptions)
     shown = picture(matrix)
-    puzzle = Puzzle(folder.name, "custom", "", shown, tuple(map(picture, options)), key, descriptions=descriptions)
+    puzzle = Puzzle(folder.name, CUSTOM, "", shown, tuple(map(picture, options)), key, descriptions=descriptions)
     name = mars_name(names[0])
     return as_mars(puzzle, name) if name else puzzle
 
@@ -131,3 +136,8 @@ def _descriptions(choice: Path, names: list[str]) -> tuple[str, ...] | None:
     if lost and not mars_name(names[0]):
         raise UserError(f"{path} describes the option {lost[0]}, whose image is missing")
     return tuple(by_name[name] for name in names)
+
+
+FORMAT = Format(
+    "VCog-Bench folders (question/image beside choice/image)", _read, _is_in_part, is_nested_puzzle=_is_nested_puzzle
+)

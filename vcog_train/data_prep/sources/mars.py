@@ -5,17 +5,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from vcog_train.data_prep.sources.pictures import each_once, images_among, is_picture_name, label, picture
+from vcog_train.data_prep.sources.places import Format, Listing
 from vcog_train.errors import UserError
 from vcog_train.puzzles.puzzle import Puzzle
-from vcog_train.suites import facts_from_id
+from vcog_train.suites import MARS, facts_from_id
 from vcog_train.suites.mars import MarsName, mars_name
 
 _OPTIONS = ("T1", "T2", "T3", "T4")
 
 
-def read_mars_form(folder: Path, files: list[str]) -> list[Puzzle]:
+def _read(listing: Listing) -> list[Puzzle]:
+    folder = listing.folder
     versions: dict[MarsName, list[Path]] = defaultdict(list)
-    for file in files:
+    for file in listing.files:
         if is_picture_name(file) and (name := mars_name(label(folder / file))):
             versions[name].append(folder / file)
     groups: dict[MarsName, dict[str, Path]] = defaultdict(dict)
@@ -35,7 +37,7 @@ def read_mars_form(folder: Path, files: list[str]) -> list[Puzzle]:
         if matrix is None:
             raise UserError(f"{folder}: the matrix {name.stem('M')} is missing")
         options = tuple(map(picture, four_options(folder, name, parts)))
-        puzzles.append(as_mars(Puzzle(name.puzzle_id, "mars", "", picture(matrix), options, 0), name))
+        puzzles.append(as_mars(Puzzle(name.puzzle_id, MARS.name, "", picture(matrix), options, 0), name))
     return puzzles
 
 
@@ -50,3 +52,6 @@ def four_options(folder: Path, name: MarsName, parts: dict[str, Path]) -> list[P
         if part not in parts:
             raise UserError(f"{folder}: the option image {name.stem(part)} is missing")
     return [parts[part] for part in _OPTIONS]
+
+
+FORMAT = Format("MaRs-IB files (tf1_1_M_ss1.jpeg with its T1 to T4)", _read, lambda path: bool(mars_name(path.stem)))

@@ -12,7 +12,7 @@ from vcog_train.data_prep.sources.pictures import SAME_PICTURE, distance, each_o
 from vcog_train.data_prep.sources.places import Found, split_named
 from vcog_train.errors import UserError
 from vcog_train.puzzles.images import stated_size
-from vcog_train.puzzles.puzzle import LETTERS, MAX_OPTIONS
+from vcog_train.puzzles.puzzle import CUSTOM, LETTERS, MAX_OPTIONS
 from vcog_train.suites.mars import mars_name
 
 log = logging.getLogger(__name__)
@@ -84,7 +84,7 @@ def check_option_counts(found: list[Found]) -> None:
     """A set is the custom puzzles of one folder, with all its splits. The other formats fix their own counts."""
     sets = defaultdict(list)
     for entry in found:
-        if entry.puzzle.benchmark == "custom":
+        if entry.puzzle.benchmark == CUSTOM:
             sets[tuple(part for part in entry.holder.parts if not split_named(part))].append(entry)
     for entries in sets.values():
         counts = Counter(len(entry.puzzle.options) for entry in entries)

@@ -1,9 +1,10 @@
-"""Where a puzzle was found, and what the names of folders say."""
+"""What a format is, where a puzzle was found, and what the names of folders say."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePosixPath
+from typing import TypedDict, Unpack
 
 from vcog_train.puzzles.puzzle import Puzzle
 
@@ -17,6 +18,33 @@ _SPLITS = {
     "test": "test",
     "testing": "test",
 }
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A folder of a source, with the names of what it holds, in natural order and without hidden files."""
+
+    folder: Path
+    subfolders: list[str]
+    files: list[str]
+
+
+@dataclass(frozen=True)
+class Format:
+    description: str  # for the message about a source with no puzzles
+    read: Callable[[Listing], list[Puzzle]]  # those that lie in this very folder, if any
+    recognises: Callable[[PurePosixPath], bool]  # whether a file may be of a puzzle, so that its zip is worth unpacking
+    suffixes: tuple[str, ...] = ()  # of the files besides pictures that hold its puzzles, for the Hub to send
+    # For a format with a folder for each puzzle: which subfolders of that are further puzzles.
+    is_nested_puzzle: Callable[[Path], bool] | None = None
+
+
+class _Changes(TypedDict, total=False):
+    id: str
+    benchmark: str
+    template: str
+    layout: str | None
+    split: str | None
 
 
 @dataclass(frozen=True)
@@ -36,7 +64,7 @@ class Found:
     def origin(self) -> Path:
         return self.archive or self.folder
 
-    def changed(self, **fields: Any) -> "Found":
+    def changed(self, **fields: Unpack[_Changes]) -> "Found":
         return replace(self, puzzle=replace(self.puzzle, **fields))
 
 

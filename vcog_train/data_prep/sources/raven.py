@@ -3,22 +3,27 @@
 import zipfile
 import zlib
 from functools import lru_cache, partial
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import numpy as np
 from PIL import Image, ImageDraw
 
+from vcog_train.data_prep.sources.places import Format, Listing
 from vcog_train.errors import UserError
 from vcog_train.puzzles.images import MAX_PIXELS, Picture, check_size
 from vcog_train.puzzles.puzzle import Puzzle
-from vcog_train.suites.raven import RAVEN_CONFIGURATIONS, RAVEN_OPTIONS
+from vcog_train.suites.raven import RAVEN, RAVEN_CONFIGURATIONS, RAVEN_OPTIONS
 
 
-def is_raven_file(name: str) -> bool:
-    return name.lower().startswith("raven_") and name.lower().endswith(".npz")
+def _is_raven_file(path: PurePath) -> bool:
+    return path.name.lower().startswith("raven_") and path.suffix.lower() == ".npz"
 
 
-def read_raven_file(path: Path) -> Puzzle:
+def _read(listing: Listing) -> list[Puzzle]:
+    return [_puzzle(listing.folder / name) for name in listing.files if _is_raven_file(PurePath(name))]
+
+
+def _puzzle(path: Path) -> Puzzle:
     """Nothing in the file says which variant it is, so its benchmark and template are left for `variants`."""
     key = _raven_array(path, "target")
     if key.size != 1 or key.item() not in range(RAVEN_OPTIONS):
@@ -26,7 +31,7 @@ def read_raven_file(path: Path) -> Puzzle:
     matrix = Picture("question", partial(_raven_matrix, path), path)
     options = tuple(Picture(str(i), partial(_raven_option, path, i), path) for i in range(RAVEN_OPTIONS))
     configuration = f"{path.parent.name}_" if path.parent.name in RAVEN_CONFIGURATIONS else ""
-    return Puzzle(configuration + path.stem, "raven", "", matrix, options, int(key.item()))
+    return Puzzle(configuration + path.stem, RAVEN.name, "", matrix, options, int(key.item()))
 
 
 def _raven_array(path: Path, name: str) -> np.ndarray:
@@ -65,3 +70,6 @@ def _raven_matrix(path: Path) -> Image.Image:
         pen.line([(line * width, 0), (line * width, 3 * height)], fill=0, width=3)
         pen.line([(0, line * height), (3 * width, line * height)], fill=0, width=3)
     return matrix.convert("RGB")
+
+
+FORMAT = Format("RAVEN_*.npz files", _read, _is_raven_file, suffixes=(".npz",))

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from vcog_train.data_prep.sources.places import Found, split_named
 from vcog_train.errors import UserError
-from vcog_train.suites import facts_from_id
+from vcog_train.puzzles.puzzle import CUSTOM
+from vcog_train.suites import BENCHMARKS, RAVEN, RAVEN_SPLIT, facts_from_id
 from vcog_train.suites.benchmark import read_table
 from vcog_train.suites.raven import RAVEN_CONFIGURATIONS, RAVEN_OPTIONS, raven_variant
 
 _WRAPPERS = frozenset({"data", "dataset", "datasets", "npz", "files", "raw", "puzzles"})
-_OTHER_BENCHMARKS = frozenset({"", "mars", "generated", "generated_ood", "custom"})
 _NUMBERS = [str(index) for index in range(RAVEN_OPTIONS)]
 _KEYS_AS_PROOF = 5  # so many keys agree with the paper's by chance once in 32,768 sets
 
@@ -21,7 +21,7 @@ _KEYS_AS_PROOF = 5  # so many keys agree with the paper's by chance once in 32,7
 def with_raven_benchmarks(found: list[Found], top: Path) -> list[Found]:
     sets = defaultdict(list)
     for index, entry in enumerate(found):
-        if entry.puzzle.benchmark in ("raven", "custom"):
+        if entry.puzzle.benchmark in (RAVEN.name, CUSTOM):
             sets[_set_folder(entry.holder, top)].append(index)
     variants = {folder: _variant(folder, [found[index] for index in indices]) for folder, indices in sets.items()}
     members = {
@@ -57,12 +57,12 @@ def _variant(folder: Path, entries: list[Found]) -> str | None:
     folders = [entry for entry in entries if entry.has_own_folder and _option_names(entry) == _NUMBERS]
     if not folders or not all((entry.puzzle.id, entry.puzzle.key) in _paper_ids() for entry in folders):
         return None
-    return "raven" if len(folders) >= _KEYS_AS_PROOF or not folders[0].puzzle.id.isdecimal() else None
+    return RAVEN.name if len(folders) >= _KEYS_AS_PROOF or not folders[0].puzzle.id.isdecimal() else None
 
 
 def _is_of_family(entry: Found, variant: str | None) -> bool:
     puzzle = entry.puzzle
-    if puzzle.benchmark == "raven":
+    if puzzle.benchmark == RAVEN.name:
         return True
     names = _option_names(entry)
     is_numbered = all(name.isdecimal() for name in names)
@@ -83,7 +83,7 @@ def _own_names(folders: list[Path]) -> dict[Path, str]:
     for name, same in namesakes.items():
         for folder in same:
             own = name if len(same) == 1 else _plain(str(folder.relative_to(os.path.commonpath(same)))) or name
-            if own in _OTHER_BENCHMARKS or raven_variant(own):
+            if own in ("", CUSTOM, *BENCHMARKS) or raven_variant(own):
                 own = f"{own}-variant".lstrip("-")
             names[folder] = own if own not in names.values() else f"{own}-{len(names) + 1}"
     return names
@@ -97,14 +97,14 @@ def _as_member(entry: Found, benchmark: str) -> Found:
     puzzle_id = entry.puzzle.id
     if "raven_" not in puzzle_id.lower():
         # The Hub's folders are only numbered. The key guards against a copy that is numbered otherwise.
-        known = _paper_ids().get((puzzle_id, entry.puzzle.key)) if benchmark == "raven" else None
+        known = _paper_ids().get((puzzle_id, entry.puzzle.key)) if benchmark == RAVEN.name else None
         puzzle_id = known or f"RAVEN_{puzzle_id}"
     facts = facts_from_id(puzzle_id)
     nearest = next((name for name in reversed(entry.holder.parts[-2:]) if name in RAVEN_CONFIGURATIONS), "")
-    layout = (facts and facts.layout) or RAVEN_CONFIGURATIONS.get(nearest)
+    layout = facts.layout if facts and facts.layout else RAVEN_CONFIGURATIONS.get(nearest)
     # RAVEN draws each puzzle's rules afresh, so each is its own template. The variants repeat RAVEN's file names.
-    template = puzzle_id if benchmark == "raven" else f"{benchmark}/{puzzle_id}"
-    return entry.changed(id=puzzle_id, benchmark=benchmark, template=template, layout=layout, split="raven")
+    template = puzzle_id if benchmark == RAVEN.name else f"{benchmark}/{puzzle_id}"
+    return entry.changed(id=puzzle_id, benchmark=benchmark, template=template, layout=layout, split=RAVEN_SPLIT)
 
 
 def _option_names(entry: Found) -> list[str]:

@@ -1,4 +1,4 @@
-"""Goes through a source's folders and zips, and hands each to the reader of its format."""
+"""Goes through a source's folders and zips, and passes each to the reader of its format."""
 
 import logging
 import os
@@ -8,11 +8,10 @@ from pathlib import Path
 
 from vcog_train.data_prep.fetch import unpack
 from vcog_train.data_prep.sources.archives import needs_unpacking
-from vcog_train.data_prep.sources.bench import find_parts, part_named, read_bench_folder
-from vcog_train.data_prep.sources.mars import read_mars_form
+from vcog_train.data_prep.sources.bench import part_named
+from vcog_train.data_prep.sources.formats import FORMATS
 from vcog_train.data_prep.sources.pictures import is_picture_name
-from vcog_train.data_prep.sources.places import Found, is_hidden, name_pattern, natural_order
-from vcog_train.data_prep.sources.raven import is_raven_file, read_raven_file
+from vcog_train.data_prep.sources.places import Found, Listing, is_hidden, name_pattern, natural_order
 from vcog_train.errors import UserError
 from vcog_train.files import is_litter, require_whole
 
@@ -43,13 +42,13 @@ def _walk(folder: Path, place: Path, archives: tuple[Path, ...], visited: set[Pa
     folders, files = [name for name in names if is_folder[name]], [name for name in names if not is_folder[name]]
     archive = archives[0] if archives else None
 
-    if parts := find_parts(folder, folders):
-        yield Found(read_bench_folder(folder, parts), folder, place, archive, has_own_folder=True)
-        # Its other folders, such as the authors' `choiceX`, hold loose images that would pass for a broken MaRs form.
-        folders = [name for name in folders if not part_named(name) and _is_puzzle(folder / name)]
-    else:
-        puzzles = read_mars_form(folder, files) + [read_raven_file(folder / n) for n in files if is_raven_file(n)]
-        yield from (Found(puzzle, folder, place, archive) for puzzle in puzzles)
+    listing = Listing(folder, folders, files)
+    for source_format in FORMATS:
+        puzzles, is_nested = source_format.read(listing), source_format.is_nested_puzzle
+        yield from (Found(puzzle, folder, place, archive, has_own_folder=is_nested is not None) for puzzle in puzzles)
+        if puzzles and is_nested:  # the folder is one puzzle, and its files are that puzzle's
+            folders = [name for name in folders if is_nested(folder / name)]
+            break
 
     patterns, barren = set(), []
     for name in folders:
@@ -73,10 +72,6 @@ def _walk(folder: Path, place: Path, archives: tuple[Path, ...], visited: set[Pa
             if len(archives) == MAX_NESTED_ZIPS:
                 raise UserError(f"{archive} holds zips more than {MAX_NESTED_ZIPS} deep, the limit: unpack it yourself")
             yield from _walk(unpack(path), place / path.stem, (*archives, path), visited)
-
-
-def _is_puzzle(folder: Path) -> bool:
-    return bool(find_parts(folder, [path.name for path in folder.iterdir() if path.is_dir()]))
 
 
 def _is_cvr(path: Path) -> bool:

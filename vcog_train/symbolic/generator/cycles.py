@@ -19,11 +19,11 @@ from vcog_train.symbolic.scenes import FIXED_VALUES, LAYOUTS, SPARE_VALUES, Feat
 
 
 @dataclass(frozen=True)
-class Frame:
+class Space:
     """A layout with what the settings leave open in it."""
 
     layout: str
-    share: str | None  # the split whose templates or matrices are drawn; None for all
+    split: str | None  # the split whose templates or matrices are drawn; None for all
     domains: dict[Feature, tuple[str, ...]]  # all but the colours, which come with the palette
     spares: Choices[str]  # further values, for distractors alone
     marks: Kit
@@ -43,7 +43,7 @@ class Frame:
             each: [value, *(other for other in choices[each] if other != value)][: 3 if each in varying else 1]
             for each, value in options[key].items()
         }
-        rules = templates.choose_rules(rng, self.layout, values, self.share, settings.hold_out_templates)
+        rules = templates.choose_rules(rng, self.layout, values, self.split, settings.hold_out_templates)
         slots = list(enumerate(LAYOUTS[self.layout]))
         scenes = tuple(
             tuple({each: option[number, each] for each in slot.attributes} for number, slot in slots)
@@ -52,18 +52,18 @@ class Frame:
         return Draft(Symbols(self.layout, rules, scenes), key, style, palette, colours, self.marks)
 
 
-def frames(settings: Generator, layout: str, novel: Collection[str], share: str | None) -> list[Frame]:
+def spaces(settings: Generator, layout: str, novel: Collection[str], split: str | None) -> list[Space]:
     """One for each shape set that can meet the settings. `mixed` gives our own as much weight as MaRs' three."""
-    own = [glyphs.kit(layout)] * (settings.shape_sets != "mars")
-    mars = glyphs.mars_shape_sets(layout) * (settings.shape_sets != "own")
+    own = [] if settings.shape_sets == "mars" else [glyphs.kit(layout)]
+    mars = () if settings.shape_sets == "own" else glyphs.mars_shape_sets(layout)
     found, problems = [], []
     for marks in (*own * max(1, len(mars)), *mars):
         try:
-            found.append(_frame(settings, layout, marks, novel, share))
+            found.append(_space(settings, layout, marks, novel, split))
         except UserError as problem:
             problems.append(problem)
     if not found:
-        raise UserError(f"{problems[0]}{' (with shape_sets=mars)' * (not own)}")
+        raise UserError(str(problems[0]) if own else f"{problems[0]} (with shape_sets=mars)")
     return found
 
 
@@ -86,21 +86,21 @@ def _within_cell(mark: Mark, where: Place) -> bool:
     return all(abs(part.points).max() <= CELL / 2 for part in outline(mark, where) if part.ink)
 
 
-def _choices(rng: Random, frame: Frame, colours: tuple[str, ...]) -> Choices[str]:
+def _choices(rng: Random, space: Space, colours: tuple[str, ...]) -> Choices[str]:
     """Each feature's values in random order. As in MaRs, elements with one domain share its first three values."""
     shuffled: dict[tuple[str, ...], list[str]] = {}
     choices = {}
-    for feature, domain in frame.domains.items():
+    for feature, domain in space.domains.items():
         domain = domain or colours
         if domain not in shuffled:
             shuffled[domain] = rng.sample(domain, len(domain))
         first, rest = shuffled[domain][:3], shuffled[domain][3:]
         rng.shuffle(first)
-        choices[feature] = first + rest if feature in frame.free else first[:1]
+        choices[feature] = first + rest if feature in space.free else first[:1]
     return choices
 
 
-def _frame(settings: Generator, layout: str, marks: Kit, novel: Collection[str], share: str | None) -> Frame:
+def _space(settings: Generator, layout: str, marks: Kit, novel: Collection[str], split: str | None) -> Space:
     """With `novel` glyphs, every slot that can take one of them takes nothing else."""
     pools = glyphs.pools(marks)
     if novel and not any(name in novel for pool in pools for name in pool):
@@ -142,4 +142,4 @@ def _frame(settings: Generator, layout: str, marks: Kit, novel: Collection[str],
             f"layout {layout} has fewer than {most} different options: "
             "allow more attributes or glyphs, or a palette with more colours"
         )
-    return Frame(layout, share, domains, spares, marks, palettes, free, movable, counts)
+    return Space(layout, split, domains, spares, marks, palettes, free, movable, counts)

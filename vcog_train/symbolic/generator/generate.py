@@ -11,13 +11,13 @@ from vcog_train.symbolic import templates
 from vcog_train.symbolic.drawing import draw
 from vcog_train.symbolic.explain import describe, explain
 from vcog_train.symbolic.generator.cycles import jittered
-from vcog_train.symbolic.generator.frames import SPLITS, check_settings, frames_of
+from vcog_train.symbolic.generator.spaces import SPLITS, check_settings, spaces_of
 
 
 def split_sizes(settings: Generator) -> dict[str, int]:
     """The size of each split that is not empty. Raises `UserError` for settings that no puzzle can meet."""
-    held_out = bool(settings.held_out_layouts or settings.held_out_glyphs)
-    counts = (settings.count, settings.validation_count, settings.test_count, settings.test_count * held_out)
+    ood_count = settings.test_count if settings.held_out_layouts or settings.held_out_glyphs else 0
+    counts = (settings.count, settings.validation_count, settings.test_count, ood_count)
     sizes = {split: size for split, size in zip(SPLITS, counts, strict=True) if size}
     check_settings(settings, sizes)
     return sizes
@@ -25,7 +25,7 @@ def split_sizes(settings: Generator) -> dict[str, int]:
 
 def levels(settings: Generator) -> list[int]:
     """Those that some kind of training puzzle reaches, easiest first. Any of them can be generated on its own."""
-    return sorted({level for by_level in frames_of(settings, "train").values() for level in by_level})
+    return sorted({level for by_level in spaces_of(settings, "train").values() for level in by_level})
 
 
 def may_draw(settings: Generator, template: str) -> bool:
@@ -33,14 +33,14 @@ def may_draw(settings: Generator, template: str) -> bool:
     layout, patterns = templates.read_name(template)
     if settings.hold_out_templates and templates.split_of(layout, patterns) != "train":
         return False
-    frames = (
-        frame for by_level in frames_of(settings, "train").values() for each in by_level.values() for frame in each
+    spaces = (
+        space for by_level in spaces_of(settings, "train").values() for each in by_level.values() for space in each
     )
-    return any(frame.layout == layout and templates.level(layout, len(patterns)) in frame.counts for frame in frames)
+    return any(space.layout == layout and templates.level(layout, len(patterns)) in space.counts for space in spaces)
 
 
 def generate(settings: Generator, split: str, index: int, contrast: bool = False) -> Puzzle:
-    by_kind = frames_of(settings, split)
+    by_kind = spaces_of(settings, split)
     name = f"{settings.seed}/{split}/{index}"  # a string is hashed, so neighbouring seeds share nothing
     # The mixture has a stream of its own, so that adding a kind leaves the remaining puzzles as they are.
     mixture, rng = Random(f"{name}/mixture"), Random(name)
@@ -55,6 +55,8 @@ def generate(settings: Generator, split: str, index: int, contrast: bool = False
     if marks and rng.random() < settings.jitter:
         marks = jittered(rng, marks, symbols)
     matrix = partial(draw.draw_matrix, layout, symbols.cells, colours, size, grid_lines, marks)
+    scenes = symbols.to_json()
+    scenes["palette"], scenes["grid_lines"] = draft.palette, grid_lines
     return Puzzle(
         id=f"generated/{split}/{index}",
         benchmark=GENERATED.name,
@@ -70,6 +72,6 @@ def generate(settings: Generator, split: str, index: int, contrast: bool = False
         distractors=draft.distractors,
         descriptions=tuple(describe(layout, scene) for scene in symbols.options),
         reasoning=explain(symbols, contrast),
-        scenes={**symbols.to_json(), "palette": draft.palette, "grid_lines": grid_lines},
+        scenes=scenes,
         split=split,
     )

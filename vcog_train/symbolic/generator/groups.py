@@ -1,13 +1,13 @@
 """RAVEN-like puzzles: groups of equal polygons, with counts, progressions, arithmetic or set operations."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations, islice, product
 from math import prod
 from random import Random
 
-from vcog_train.config import Generator, Kind
+from vcog_train.config import Generator
 from vcog_train.errors import UserError
 from vcog_train.symbolic import rows, templates
 from vcog_train.symbolic.drawing.palettes import GREYSCALE, PALETTES, hues, shades
@@ -17,25 +17,19 @@ from vcog_train.symbolic.rows import Scale
 from vcog_train.symbolic.scenes import ANY, CONFIGURATIONS, RANKS, Feature, RowRule, Scene, Symbols, grid_name
 
 Template = dict[Feature, str]  # the pattern of each feature that varies
+OwnPatterns = Mapping[str, Collection[str]]  # by attribute, the patterns that make a puzzle one of its kind
 
-# For each kind, the patterns that it gives an attribute. A puzzle has at least one; its other features may cycle.
-_OWN: dict[Kind, dict[str, Collection[str]]] = {
-    "counts": {"number": rows.CYCLES},
-    "progressions": {"position": rows.SHIFTS} | dict.fromkeys(("number", "size", "shade", "shape"), rows.STEPS),
-    "arithmetic": dict.fromkeys(("number", "size", "shade"), rows.ARITHMETIC),
-    "sets": {"position": rows.SETS},
-}
 _MOST = 8  # values of one feature that the options can need
 _TABLES = 48  # tried for one key in search of a matrix that belongs to the split
 
 
 @dataclass(frozen=True)
-class Frame:
+class Space:
     """A kind and a layout, with what the settings leave open in them."""
 
-    kind: Kind
+    own: OwnPatterns
     layout: str
-    share: str | None  # the split whose templates or matrices are drawn; None for all
+    split: str | None  # the split whose templates or matrices are drawn; None for all
     scales: dict[Feature, Scale]
     free: tuple[Feature, ...]  # may differ between cells or options
     patterns: dict[Feature, tuple[str, ...]]  # of those that can vary in the matrix
@@ -59,39 +53,39 @@ class Frame:
         return Draft(symbols, key, style, palette, shades(rng.choice(hues(palette))))
 
 
-def layouts(kind: Kind) -> list[str]:
+def layouts_with(own: OwnPatterns) -> list[str]:
     return [
-        name
-        for name, slots in CONFIGURATIONS.items()
-        if any(attribute in _OWN[kind] for slot in slots for attribute in slot.attributes)
+        name for name, slots in CONFIGURATIONS.items() if any(each in own for slot in slots for each in slot.attributes)
     ]
 
 
-def frame(settings: Generator, kind: Kind, layout: str, novel: Collection[str], share: str | None) -> Frame:
+def spaces(
+    kind: str, own: OwnPatterns, settings: Generator, layout: str, novel: Collection[str], split: str | None
+) -> list[Space]:
     """With `novel` glyphs, every slot that can take one of them takes nothing else."""
     scales = _scales(settings, layout, novel)
-    free = tuple(feature for feature in scales if feature[1] in (settings.attributes or feature))
+    free = tuple(feature for feature in scales if not settings.attributes or feature[1] in settings.attributes)
     patterns = {}
     for feature in free:
-        wanted = dict.fromkeys([*rows.CYCLES, *_OWN[kind].get(feature[1], ())])
+        wanted = dict.fromkeys([*rows.CYCLES, *own.get(feature[1], ())])
         if usable := tuple(pattern for pattern in wanted if _ends(scales[feature], pattern) > 1):
             patterns[feature] = usable
-    if not any(pattern in _OWN[kind].get(each[1], ()) for each in patterns for pattern in patterns[each]):
-        raise UserError(f"{kind} cannot vary in layout {layout}: allow the attribute {' or '.join(_OWN[kind])}")
+    if not any(pattern in own.get(each[1], ()) for each in patterns for pattern in patterns[each]):
+        raise UserError(f"{kind} cannot vary in layout {layout}: allow the attribute {' or '.join(own)}")
     most = len({(slot, "position" if attribute == "number" else attribute) for slot, attribute in patterns})
-    found = Frame(kind, layout, None, scales, free, patterns, templates.counts_by_level(layout, most, settings.levels))
+    found = Space(own, layout, None, scales, free, patterns, templates.counts_by_level(layout, most, settings.levels))
     if not _narrowed(found, settings).counts:
         raise UserError(
             f"layout {layout} has fewer than {most_options(settings)} different options for {kind}: "
             "allow more attributes or glyphs"
         )
-    found = _narrowed(replace(found, share=share), settings)
+    found = _narrowed(replace(found, split=split), settings)
     if not found.counts:
         raise UserError(
-            f"layout {layout} has no template of {kind} left for the {share} split: "
+            f"layout {layout} has no template of {kind} left for the {split} split: "
             "allow more levels or attributes, or set hold_out_templates=false"
         )
-    return found
+    return [found]
 
 
 def _scales(settings: Generator, layout: str, novel: Collection[str]) -> dict[Feature, Scale]:
@@ -127,93 +121,92 @@ def _ends(scale: Scale, pattern: str) -> int:
     return len(list(islice((end for end in scale.values if rows.reaches(scale, pattern, end)), _MOST)))
 
 
-def _narrowed(frame: Frame, settings: Generator) -> Frame:
+def _narrowed(space: Space, settings: Generator) -> Space:
     """Without the numbers of features for which no template is allowed."""
 
     def candidates(count: int) -> Iterator[Template]:
-        for features in combinations(frame.patterns, count):
-            if _can_lead(frame, features):
-                for patterns in product(*(frame.patterns[feature] for feature in features)):
+        for features in combinations(space.patterns, count):
+            if _can_lead(space, features):
+                for patterns in product(*(space.patterns[feature] for feature in features)):
                     yield dict(zip(features, patterns, strict=True))
 
     counts = {
-        level: [count for count in counts if any(_allows(frame, settings, each) for each in candidates(count))]
-        for level, counts in frame.counts.items()
+        level: [count for count in counts if any(_allows(space, settings, each) for each in candidates(count))]
+        for level, counts in space.counts.items()
     }
-    return replace(frame, counts={level: kept for level, kept in counts.items() if kept})
+    return replace(space, counts={level: kept for level, kept in counts.items() if kept})
 
 
-def _can_lead(frame: Frame, features: Collection[Feature]) -> bool:
+def _can_lead(space: Space, features: Collection[Feature]) -> bool:
     """Places decide a group's number, so only one of the two has a rule."""
     clash = any(attribute == "number" and (slot, "position") in features for slot, attribute in features)
-    return not clash and any(attribute in _OWN[frame.kind] for _, attribute in features)
+    return not clash and any(attribute in space.own for _, attribute in features)
 
 
-def _allows(frame: Frame, settings: Generator, template: Template) -> bool:
-    own = _OWN[frame.kind]
-    if not any(pattern in own.get(each[1], ()) for each, pattern in template.items()) or not _can_lead(frame, template):
+def _allows(space: Space, settings: Generator, template: Template) -> bool:
+    has_own = any(pattern in space.own.get(each[1], ()) for each, pattern in template.items())
+    if not has_own or not _can_lead(space, template):
         return False
-    if frame.share and settings.hold_out_templates and templates.split_of(frame.layout, template) != frame.share:
+    if space.split and settings.hold_out_templates and templates.split_of(space.layout, template) != space.split:
         return False
-    ruled = _ruled(frame, template)
-    return prod(_ends(frame.scales[each], ruled[each]) for each in ruled if each in frame.free) >= most_options(
-        settings
-    )
+    ruled = _ruled(space, template)
+    different_options = prod(_ends(space.scales[each], ruled[each]) for each in ruled if each in space.free)
+    return different_options >= most_options(settings)
 
 
-def _ruled(frame: Frame, template: Template) -> Template:
+def _ruled(space: Space, template: Template) -> Template:
     """With the constant features. A group whose number varies lies anywhere, and any other has a rule of position."""
     return {
         (slot, attribute): template.get((slot, attribute), "constant")
-        for slot, attribute in frame.scales
+        for slot, attribute in space.scales
         if attribute != ("position" if (slot, "number") in template else "number")
     }
 
 
-def _choices(rng: Random, frame: Frame, template: Template) -> Choices[int]:
+def _choices(rng: Random, space: Space, template: Template) -> Choices[int]:
     """Only values that the feature's rule can end on, so that any option could be the key."""
     choices = {}
-    for feature, pattern in _ruled(frame, template).items():
-        scale = frame.scales[feature]
+    for feature, pattern in _ruled(space, template).items():
+        scale = space.scales[feature]
         values = rng.sample(scale.values, len(scale.values))
         if scale.places:  # near misses, which a glance does not tell apart
             distances = {value: (value ^ values[0]).bit_count() for value in values}
             values.sort(key=distances.__getitem__)
         reached = (value for value in values if rows.reaches(scale, pattern, value))
-        choices[feature] = list(islice(reached, _MOST if feature in frame.free else 1))
+        choices[feature] = list(islice(reached, _MOST if feature in space.free else 1))
     return choices
 
 
-def _rules(rng: Random, frame: Frame, template: Template, key: Option[int]) -> tuple[RowRule, ...]:
+def _rules(rng: Random, space: Space, template: Template, key: Option[int]) -> tuple[RowRule, ...]:
     rules = []
-    for (slot, attribute), pattern in _ruled(frame, template).items():
-        cells = rows.table(rng, frame.scales[slot, attribute], pattern, key[slot, attribute])
+    for (slot, attribute), pattern in _ruled(space, template).items():
+        cells = rows.table(rng, space.scales[slot, attribute], pattern, key[slot, attribute])
         if attribute == "number":
-            places = frame.scales[slot, "position"].places
+            places = space.scales[slot, "position"].places
             while rows.answers(places, sets := [rows.scattered(rng, places, number) for number in cells[:8]]):
                 pass  # places that happened to follow a rule would ask for one arrangement
             rules.append(
-                RowRule(slot, "position", (*(_name(frame, slot, "position", each) for each in sets), ANY), "none")
+                RowRule(slot, "position", (*(_name(space, slot, "position", each) for each in sets), ANY), "none")
             )
-        rules.append(RowRule(slot, attribute, tuple(_name(frame, slot, attribute, each) for each in cells), pattern))
+        rules.append(RowRule(slot, attribute, tuple(_name(space, slot, attribute, each) for each in cells), pattern))
     return tuple(rules)
 
 
-def _owns_matrix(frame: Frame, settings: Generator, rules: tuple[RowRule, ...]) -> bool:
-    return settings.hold_out_templates or frame.share in (None, templates.split_of_matrix(frame.layout, rules))
+def _owns_matrix(space: Space, settings: Generator, rules: tuple[RowRule, ...]) -> bool:
+    return settings.hold_out_templates or space.split in (None, templates.split_of_matrix(space.layout, rules))
 
 
-def _scene(rng: Random, frame: Frame, option: Option[int]) -> Scene:
-    scene: Scene = tuple({} for _ in CONFIGURATIONS[frame.layout])
+def _scene(rng: Random, space: Space, option: Option[int]) -> Scene:
+    scene: Scene = tuple({} for _ in CONFIGURATIONS[space.layout])
     for (slot, attribute), value in option.items():
         if attribute == "number":
-            places = rows.scattered(rng, frame.scales[slot, "position"].places, value)
-            scene[slot]["position"] = _name(frame, slot, "position", places)
-        scene[slot][attribute] = _name(frame, slot, attribute, value)
+            places = rows.scattered(rng, space.scales[slot, "position"].places, value)
+            scene[slot]["position"] = _name(space, slot, "position", places)
+        scene[slot][attribute] = _name(space, slot, attribute, value)
     return scene
 
 
-def _name(frame: Frame, slot: int, attribute: str, value: int) -> str:
+def _name(space: Space, slot: int, attribute: str, value: int) -> str:
     if attribute == "position":
-        return grid_name(value, CONFIGURATIONS[frame.layout][slot].side)
+        return grid_name(value, CONFIGURATIONS[space.layout][slot].side)
     return str(value) if attribute == "number" else RANKS[attribute][value]

@@ -1,7 +1,7 @@
 """Finds the glyph and place of each slot that together explain a cell best, whatever their colours.
 
 A cell's ink is close to a sum of stencils, each times a colour. So the best colours for any choice of stencils, and
-the ink that they leave unexplained, follow from the stencils' products with the cell and with each other.
+the ink that they leave unexplained, follow from the stencils' dot products with the cell and with each other.
 """
 
 from dataclasses import dataclass
@@ -87,32 +87,32 @@ class Bank:
 
     @cached_property
     def _overlaps(self) -> Doubles:
-        """The products of stencils of different slots; (rows, rows)."""
+        """The dot products of stencils of different slots; (rows, rows)."""
         overlaps = np.diag(self.energies)
         for rows in self.slots[1:]:
             block = (self.matrix[rows] @ self.matrix[: rows.start].T).toarray()
             overlaps[rows, : rows.start], overlaps[: rows.start, rows] = block, block.T
         return overlaps
 
-    def _gains(self, products: Doubles, rows: slice, others: Choices, spare: bool) -> Doubles:
+    def _gains(self, dots: Doubles, rows: slice, others: Choices, spare: bool) -> Doubles:
         """How much more ink each of these rows explains than the other slots' choices do alone; (cells, rows)."""
-        ink, energy = products[:, rows], self.energies[rows]
+        ink, energy = dots[:, rows], self.energies[rows]
         if others.size:
             shared = self._overlaps[others, rows]  # (cells, others, rows)
             taken = np.linalg.inv(self._overlaps[others[:, :, None], others[:, None, :]]) @ shared
-            ink = ink - taken.transpose(0, 2, 1) @ products[np.arange(len(others))[:, None], others]
+            ink = ink - taken.transpose(0, 2, 1) @ dots[np.arange(len(others))[:, None], others]
             energy = energy - (taken * shared).sum(axis=1)
         # A stencil may only add ink, never rub it out.
         ink = np.maximum(ink, 0)
         gains = np.einsum("crk,crk->cr", ink, ink) / np.maximum(energy, 1e-3)
         return np.asarray(gains if spare else gains * ~self.spare[rows])
 
-    def _descend(self, products: Doubles, slots: list[slice], spare: bool) -> tuple[Choices, Doubles]:
+    def _descend(self, dots: Doubles, slots: list[slice], spare: bool) -> tuple[Choices, Doubles]:
         """Fill the slots in turn, then choose each again given the others until none changes."""
-        cells, count = len(products), len(slots)
+        cells, count = len(dots), len(slots)
         choices, explained = np.zeros((cells, count), np.intp), np.zeros(cells)
         for slot, rows in enumerate(slots):
-            gains = self._gains(products, rows, choices[:, :slot], spare)
+            gains = self._gains(dots, rows, choices[:, :slot], spare)
             choices[:, slot] = rows.start + gains.argmax(axis=1)
             explained += gains.max(axis=1)
         settled = 1
@@ -121,7 +121,7 @@ class Bank:
                 break
             slot = turn % count
             rows, others = slots[slot], [other for other in range(count) if other != slot]
-            gains = self._gains(products, rows, choices[:, others], spare)
+            gains = self._gains(dots, rows, choices[:, others], spare)
             best = rows.start + gains.argmax(axis=1)
             settled = settled + 1 if (best == choices[:, slot]).all() else 1
             explained += gains.max(axis=1) - gains[np.arange(cells), choices[:, slot] - rows.start]
@@ -131,11 +131,11 @@ class Bank:
     def match(self, cells: list[Floats], spare: bool = False) -> tuple[Choices, Doubles]:
         """Each cell's best rows, and the energy of the ink that they explain. `spare` allows what only options show."""
         stacked = np.concatenate([cell.reshape(-1, 3) for cell in cells], axis=1)
-        products = (self.matrix @ stacked).reshape(-1, len(cells), 3).transpose(1, 0, 2).astype(np.float64)
-        choices, explained = self._descend(products, self.slots, spare)
+        dots = (self.matrix @ stacked).reshape(-1, len(cells), 3).transpose(1, 0, 2).astype(np.float64)
+        choices, explained = self._descend(dots, self.slots, spare)
         if spare and len(self.slots) > 1:
             # Two slots can have the same spare glyph. The one that is filled first takes it and never gives it up.
-            backwards, more = self._descend(products, self.slots[::-1], spare)
+            backwards, more = self._descend(dots, self.slots[::-1], spare)
             return np.where((more > explained)[:, None], backwards[:, ::-1], choices), np.maximum(explained, more)
         return choices, explained
 

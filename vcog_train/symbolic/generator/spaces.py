@@ -8,10 +8,9 @@ from vcog_train.errors import UserError
 from vcog_train.symbolic import templates
 from vcog_train.symbolic.drawing import glyphs
 from vcog_train.symbolic.drawing.palettes import PALETTES
-from vcog_train.symbolic.generator import cycles, groups
-from vcog_train.symbolic.scenes import LAYOUTS, RANKS, SLOTS
+from vcog_train.symbolic.generator.kinds import KINDS, Space
+from vcog_train.symbolic.scenes import RANKS, SLOTS
 
-Frame = cycles.Frame | groups.Frame
 Problems = dict[tuple[Kind, str], str]  # why a kind cannot be drawn in a layout
 
 SPLITS = ("train", "validation", "test", "ood")
@@ -20,27 +19,27 @@ _GLYPHS = dict.fromkeys([*glyphs.GLYPHS, *RANKS["shape"].values()])
 
 
 @lru_cache(maxsize=64)
-def frames_of(settings: Generator, split: str) -> dict[Kind, dict[int, list[Frame]]]:
-    """The frames of each kind that reach each level.
+def spaces_of(settings: Generator, split: str) -> dict[Kind, dict[int, list[Space]]]:
+    """The spaces of each kind that reach each level.
 
     A kind or layout that reaches none of the levels is left out, so that a curriculum can narrow them.
     """
     _known("split", [split], SPLITS)
     _check_names(settings)
     if split != "ood":
-        found, problems = _survey(settings, _trained(settings), (), split)
+        found, problems = _feasible(settings, _trained(settings), (), split)
     elif settings.held_out_layouts or settings.held_out_glyphs:
-        found, problems = _survey(settings, settings.held_out_layouts, (), None)
+        found, problems = _feasible(settings, settings.held_out_layouts, (), None)
         found += _novel(settings)
     else:
         raise UserError("the ood split needs held_out_layouts or held_out_glyphs")
     if not found:
         raise _impossible(problems.values() or map(_needs_layout, dict.fromkeys(settings.kinds)))
-    by_kind: dict[Kind, dict[int, list[Frame]]] = {}
+    by_kind: dict[Kind, dict[int, list[Space]]] = {}
     for level in templates.LEVELS:
-        for kind, frame in found:
-            if level in frame.counts:
-                by_kind.setdefault(kind, {}).setdefault(level, []).append(frame)
+        for kind, space in found:
+            if level in space.counts:
+                by_kind.setdefault(kind, {}).setdefault(level, []).append(space)
     return by_kind
 
 
@@ -50,7 +49,7 @@ def check_settings(settings: Generator, splits: Collection[str]) -> None:
     trained = _trained(settings)
     _check_layouts(settings, [*(trained if settings.layouts else ()), *settings.held_out_layouts])
     for split in (split for split in splits if split != "ood"):
-        found, problems = _survey(settings, trained, (), split)
+        found, problems = _feasible(settings, trained, (), split)
         for kind in settings.kinds:
             if kind not in dict(found):
                 raise _impossible(
@@ -61,7 +60,7 @@ def check_settings(settings: Generator, splits: Collection[str]) -> None:
 
 def _check_layouts(settings: Generator, named: Collection[str]) -> None:
     for layout in named:
-        found, problems = _survey(settings, [layout], (), None)
+        found, problems = _feasible(settings, [layout], (), None)
         if not found:
             raise _impossible(problems.values() or [f"layout {layout} is not for kinds={','.join(settings.kinds)}"])
 
@@ -73,38 +72,32 @@ def _trained(settings: Generator) -> list[str]:
     return layouts
 
 
-def _novel(settings: Generator) -> list[tuple[Kind, Frame]]:
+def _novel(settings: Generator) -> list[tuple[Kind, Space]]:
     if not settings.held_out_glyphs:
         return []
-    found, problems = _survey(settings, _trained(settings), settings.held_out_glyphs, "test")
+    found, problems = _feasible(settings, _trained(settings), settings.held_out_glyphs, "test")
     if not found:
         raise _impossible(problems.values(), " of held_out_glyphs")
     return found
 
 
-def _survey(
-    settings: Generator, layouts: Collection[str], novel: Collection[str], share: str | None
-) -> tuple[list[tuple[Kind, Frame]], Problems]:
-    found: list[tuple[Kind, Frame]] = []
+def _feasible(
+    settings: Generator, layouts: Collection[str], novel: Collection[str], split: str | None
+) -> tuple[list[tuple[Kind, Space]], Problems]:
+    """The spaces of each kind in these layouts, and why the others have none."""
+    found: list[tuple[Kind, Space]] = []
     problems: Problems = {}
     for kind in dict.fromkeys(settings.kinds):
-        for layout in (name for name in _layouts(kind) for named in layouts if named == name):
+        for layout in (name for name in KINDS[kind].layouts for named in layouts if named == name):
             try:
-                if kind == "cycles":
-                    found += [(kind, frame) for frame in cycles.frames(settings, layout, novel, share)]
-                else:
-                    found.append((kind, groups.frame(settings, kind, layout, novel, share)))
+                found += [(kind, space) for space in KINDS[kind].spaces(settings, layout, novel, split)]
             except UserError as problem:
                 problems[kind, layout] = str(problem)
     return found, problems
 
 
-def _layouts(kind: Kind) -> list[str]:
-    return list(LAYOUTS) if kind == "cycles" else groups.layouts(kind)
-
-
 def _needs_layout(kind: Kind) -> str:
-    return f"kind {kind} needs one of these layouts: {', '.join(_layouts(kind))}"
+    return f"kind {kind} needs one of these layouts: {', '.join(KINDS[kind].layouts)}"
 
 
 def _impossible(problems: Iterable[str], which: str = "") -> UserError:
