@@ -62,7 +62,7 @@ def test_a_later_or_damaged_file_is_refused_by_name(tmp_path, name, key, is_late
     path = written.folder / name
     path.write_text(json.dumps(json.loads(path.read_text()) | ({"format": 9} if is_later else {key: 7})))
     with pytest.raises(UserError, match=f"{path.name}.*{message}"):
-        prepare(settings={"data.source": written.folder})
+        prepare(output=tmp_path / "prepared", settings={"data.source": written.folder})
 
 
 def test_a_puzzle_from_images_or_paths(tmp_path):

@@ -19,6 +19,7 @@ from vcog_train.data_prep.splits import SPLITS, limited, split_source
 from vcog_train.errors import UserError
 from vcog_train.files import digest_of, file_digest
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.runs.inheriting import held_out_counts
 from vcog_train.suites import GENERATED
 
 
@@ -93,7 +94,12 @@ class Selection:
         else:
             digest = cache(file_digest)
             content = [
-                (puzzle.id, puzzle.key, puzzle.descriptions, [digest(p.path) for p in puzzle.pictures if p.path])
+                (
+                    puzzle.id,
+                    puzzle.key,
+                    puzzle.descriptions,
+                    [digest(p.path) if p.path else p.digest for p in puzzle.pictures],
+                )
                 for puzzle in self.all()
             ]
         annotations: object = None
@@ -148,9 +154,8 @@ def _generated(data: Data) -> Selection:
         raise UserError("data.split=paper is a split of MaRs-IB, not of generated puzzles")
     if data.split.startswith("recoloured"):
         raise UserError(f"data.split={data.split} needs puzzles on disk: write some with `vcog generate`")
-    # Unlike `vcog generate`, a recipe is no use without puzzles to validate and test on.
     count = data.generator.count
-    shares = {"validation_count": min(64, count // 10), "test_count": min(500, max(1, count // 2))}
+    shares = held_out_counts(count)
     unset = {key: value for key, value in shares.items() if key not in data.generator.model_fields_set}
     settings = data.generator.model_copy(update=unset)
     sizes = split_sizes(settings) if data.split == "templates" else {"train": split_sizes(settings)["train"]}

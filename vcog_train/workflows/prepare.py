@@ -13,7 +13,7 @@ from vcog_train.data_prep.splits import SPLITS
 from vcog_train.errors import UserError
 from vcog_train.files import StrPath, new_folder, require_unused
 from vcog_train.puzzles.puzzle import Puzzle
-from vcog_train.training.lineage import inherit_data
+from vcog_train.runs.inheriting import inherit
 from vcog_train.workflows.settings import recipe_for, require_effect
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,8 @@ def prepare(
     >>> len(prepared.puzzles("train"))
     10
     """
-    loaded, _ = inherit_data(recipe_for("prepare", recipe, settings))
+    settled = inherit(recipe_for("prepare", recipe, settings), loads_model=False)
+    loaded = settled.recipe
     preparing.check_settings(loaded.data)
     require_effect(loaded, settings)
     if loaded.data.curriculum.enabled:
@@ -40,10 +41,10 @@ def prepare(
     if "output" in (settings or {}):
         output = output or loaded.output
     if output is None:
-        return preparing.prepare_cached(select(loaded.data), loaded.seed, loaded.data.think)
+        return preparing.prepare_cached(select(loaded.data, settled.given_data), loaded.seed, loaded.data.think)
     folder = Path(output).expanduser()
     require_unused(folder)
-    selection = select(loaded.data)
+    selection = select(loaded.data, settled.given_data)
     with new_folder(folder, last=[MANIFEST]) as stage:
         preparing.prepare(selection, stage, loaded.seed)
     return Prepared.open(folder)

@@ -47,6 +47,9 @@ def without_zipped_copies(found: list[Found]) -> list[Found]:
     kept: dict[int, Found] = {}
     by_matrix_size: dict[int, list[int]] = defaultdict(list)
     for index, entry in sorted(enumerate(found), key=lambda pair: pair[1].archive is not None):
+        if not entry.puzzle.matrix.path:  # it has no files to compare; a copy is found later, by its pixels
+            kept[index] = entry
+            continue
         candidates = by_matrix_size[_files(entry.puzzle)[0].stat().st_size]
         original = (
             next((other for other in candidates if _is_copy(entry, kept[other])), None) if entry.archive else None
