@@ -20,7 +20,7 @@ from vcog_train.evaluation.metrics import measure
 from vcog_train.evaluation.predictions import Prediction
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.suites import BENCHMARKS, benchmark_named, facts_from_id
-from vcog_train.suites.benchmark import Benchmark, Facts, People
+from vcog_train.suites.benchmark import Benchmark, Facts, HumanStudy
 from vcog_train.symbolic import rows
 from vcog_train.symbolic.generator.generate import generate
 from vcog_train.symbolic.generator.kinds import KINDS, of_groups
@@ -35,7 +35,7 @@ SANDIA = Benchmark(
     "sandia",
     "Sandia",
     "By Matzen et al. 2010.",
-    people=People(lambda puzzle: 0.75, "template", "Matzen et al."),
+    people=HumanStudy(lambda puzzle: 0.75, "template", "Matzen et al."),
     trainable=False,
     facts=sandia_facts,
 )

@@ -86,22 +86,17 @@ class Selection:
     @cached_property
     def fingerprint(self) -> str:
         """Names the content, wherever it lies."""
-        content: object
+        content: list[object] | dict[str, object]
         if self.data.source == "generated":
             content = self.data.generator.model_dump()
         elif self.origin:
             content = [self.origin.manifest.files, [puzzle.id for puzzle in self.all()]]
         else:
             digest = cache(file_digest)
-            content = [
-                (
-                    puzzle.id,
-                    puzzle.key,
-                    puzzle.descriptions,
-                    [digest(p.path) if p.path else p.digest for p in puzzle.pictures],
-                )
-                for puzzle in self.all()
-            ]
+            content = []
+            for puzzle in self.all():
+                pictures = [digest(each.path) if each.path else each.digest for each in puzzle.pictures]
+                content.append((puzzle.id, puzzle.key, puzzle.descriptions, pictures))
         annotations: object = None
         if self.data.annotations:  # a prepared folder has its reasoning already, and the file is not read
             annotations = False if self.origin else file_digest(Path(self.data.annotations))

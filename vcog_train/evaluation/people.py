@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
-from typing import Any
 
 from vcog_train.evaluation.predictions import Prediction
 from vcog_train.evaluation.statistics import interval
+from vcog_train.runs.metrics import People
 from vcog_train.suites import benchmark_named, facts_from_id
 from vcog_train.suites.benchmark import Facts
 
@@ -29,11 +29,11 @@ def people_on(prediction: Prediction) -> float | None:
     )
 
 
-def beside_people(predictions: Iterable[Prediction]) -> dict[str, Any]:
-    """For one benchmark's predictions. Empty if no puzzle has human data; otherwise about just those that have."""
+def beside_people(predictions: Iterable[Prediction]) -> People | None:
+    """For one benchmark's predictions. None if no puzzle has human data; otherwise about just those that have."""
     known = [(p, share) for p in predictions if (share := people_on(p)) is not None]
     if not known:
-        return {}
+        return None
     study = benchmark_named(known[0][0].benchmark).people
     assert study is not None
     # One answer to one puzzle is too coarse to rank, so difficulty is compared between groups of puzzles.
@@ -42,27 +42,27 @@ def beside_people(predictions: Iterable[Prediction]) -> dict[str, Any]:
         group = prediction.layout if study.known_by == "configuration" else prediction.template
         groups[group].append((share, prediction.correct))
     people, model = ([fmean(pair[side] for pair in group) for group in groups.values()] for side in (0, 1))
-    return {
-        "accuracy": fmean(share for _, share in known),
-        "puzzles": len({p.id for p, _ in known}),
-        "model_accuracy": fmean(p.correct for p, _ in known),
-        "model_interval": list(interval((p.template, p.correct) for p, _ in known)),
-        "rank_correlation": _spearman(people, model),
-        "ranked": len(groups),
-        "ranked_by": study.known_by,
-        "source": study.credit,
-    }
-
-
-def describe_people(people: dict[str, Any]) -> str:
-    text = (
-        f"people: {people['accuracy']:.1%} on the {people['puzzles']} puzzles with human data ({people['source']}), "
-        f"where this scores {people['model_accuracy']:.1%}"
+    return People(
+        accuracy=fmean(share for _, share in known),
+        puzzles=len({p.id for p, _ in known}),
+        model_accuracy=fmean(p.correct for p, _ in known),
+        model_interval=interval((p.template, p.correct) for p, _ in known),
+        rank_correlation=_spearman(people, model),
+        ranked=len(groups),
+        ranked_by=study.known_by,
+        source=study.credit,
     )
-    if people["rank_correlation"] is None:
+
+
+def describe_people(people: People) -> str:
+    text = (
+        f"people: {people.accuracy:.1%} on the {people.puzzles} puzzles with human data ({people.source}), "
+        f"where this scores {people.model_accuracy:.1%}"
+    )
+    if people.rank_correlation is None:
         return text
-    ranked = f"{people['ranked']} {people['ranked_by']}s"
-    return f"{text}; rank correlation of difficulty {people['rank_correlation']:+.2f} over {ranked}"
+    ranked = f"{people.ranked} {people.ranked_by}s"
+    return f"{text}; rank correlation of difficulty {people.rank_correlation:+.2f} over {ranked}"
 
 
 def _spearman(first: Sequence[float], second: Sequence[float]) -> float | None:

@@ -33,7 +33,7 @@ class Facts:
 
 
 @dataclass(frozen=True)
-class People:
+class HumanStudy:
     """How people do on a benchmark."""
 
     accuracy: Callable[[Facts], float | None]  # the share who solve a puzzle, where that is known
@@ -49,7 +49,7 @@ class Benchmark:
     hub_licence: str | None = None  # the Hub's id of a licence that passes to a model trained on it
     options: int | None = None  # where all its puzzles have the same number
     grouped_by: Literal["level", "configuration"] = "level"  # a puzzle's configuration is its `layout`
-    people: People | None = None
+    people: HumanStudy | None = None
     paper_puzzles: int | None = None  # how many VCog-Bench's figures are scored on
     trainable: bool = True  # if not, its puzzles are only ever tested
     dealt: str = "one by one"  # how its puzzles get a split where the source states none

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
-from vcog_train.suites.benchmark import Benchmark, Facts, People, read_table
+from vcog_train.suites.benchmark import Benchmark, Facts, HumanStudy, read_table
 
 _MARS = re.compile(r"(?:(.*)_)?(\d+)_(M|T[1-4])_ss(\d)(?:_(md|pd))?", re.IGNORECASE)
 _MARS_ID = re.compile(r"(?:.*/)?(?:(md|pd)_)?(?:.*_)?(\d+)_M_ss(\d)", re.IGNORECASE)
@@ -87,7 +87,7 @@ MARS = Benchmark(
     "**non-commercial use only**. Their option descriptions are by Cao et al. 2025.",
     hub_licence="cc-by-nc-3.0",
     options=4,
-    people=People(_people, "template", "adults with 30 s a puzzle, Zorowitz et al. 2023"),
+    people=HumanStudy(_people, "template", "adults with 30 s a puzzle, Zorowitz et al. 2023"),
     paper_puzzles=480,
     dealt="by template",
     facts=_facts,

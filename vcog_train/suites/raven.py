@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from vcog_train.suites.benchmark import Benchmark, Facts, People
+from vcog_train.suites.benchmark import Benchmark, Facts, HumanStudy
 
 RAVEN_SPLIT = "raven"  # the split of the whole family, and of nothing else; stored files have this name
 RAVEN_CONFIGURATIONS = {
@@ -97,7 +97,7 @@ def variant(name: str, title: str | None = None, licence_note: str | None = None
 
 RAVEN = replace(
     variant("raven", "RAVEN", "The RAVEN puzzles come from the generator of Zhang et al. 2019 (GPL-3.0)."),
-    people=People(
+    people=HumanStudy(
         _people, "configuration", "by configuration, on other puzzles of the original RAVEN, Zhang et al. 2019"
     ),
     paper_puzzles=560,
