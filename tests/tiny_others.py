@@ -26,7 +26,7 @@ def _tokenizer(**named):
     )
 
 
-def save_stock_model(family, folder):
+def save_other_model(family, folder):
     torch.manual_seed(0)
     if family == "llava_next":
         tokenizer, grids = _tokenizer(image_token="<image>"), [[32, 64], [64, 32], [64, 64]]
@@ -48,6 +48,9 @@ def save_stock_model(family, folder):
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
     return folder
+
+
+save_stock_model = save_other_model  # TEMPORARY
 
 
 def save_matcher(folder, seed=0):

@@ -63,12 +63,12 @@ def replies(model, chats):
 @pytest.mark.parametrize(
     ("family", "tuned"), [("qwen2_vl", ".visual."), ("qwen2_vl", ".language_model."), ("smolvlm", ".connector.")]
 )
-def test_replies_are_those_of_stock_peft_with_the_weights_loaded_by_hand(family, tuned, foreign, tiny_model, chats):
+def test_replies_are_those_of_plain_peft_with_the_weights_loaded_by_hand(family, tuned, foreign, tiny_model, chats):
     plain, adapter = foreign("plain", family=family), foreign("tuned", tuned, family)
     before = replies(opened(plain), chats)  # also fills the shared cache of features
-    stock = PeftModel.from_pretrained(AutoModelForImageTextToText.from_pretrained(tiny_model(family)), adapter)
-    assert not stock.load_state_dict(load_file(adapter / VIT), strict=False).unexpected_keys
-    decoder = GenerateDecoder(stock.eval(), PretrainedVLM.open(str(tiny_model(family)), None).processor)
+    reference = PeftModel.from_pretrained(AutoModelForImageTextToText.from_pretrained(tiny_model(family)), adapter)
+    assert not reference.load_state_dict(load_file(adapter / VIT), strict=False).unexpected_keys
+    decoder = GenerateDecoder(reference.eval(), PretrainedVLM.open(str(tiny_model(family)), None).processor)
     expected = [reply.text for chat in chats for _, reply in decoder.generate([chat], 6)]
     model = opened(adapter)
     assert replies(model, chats) == expected != before

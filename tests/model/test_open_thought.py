@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from tiny_others import save_stock_model
+from tiny_others import save_other_model
 
 from vcog_train.answers import find_answer
 from vcog_train.chat import DIRECT, THINK, Sample, chat_for, read_answer, write_answer, write_reply
@@ -10,6 +10,8 @@ from vcog_train.config import Eval, Generator
 from vcog_train.errors import UserError
 from vcog_train.evaluation.responders.local import LocalModel
 from vcog_train.model.decoding import greedy
+from vcog_train.model.decoding.generate import GenerateDecoder
+from vcog_train.model.families import FAMILIES
 from vcog_train.runs.resolving import resolve_model
 from vcog_train.symbolic.generator.generate import generate
 
@@ -20,10 +22,10 @@ OPENS = "{% if add_generation_prompt %}<think>{{ '\\n' }}{% endif %}"
 
 @pytest.fixture(scope="module")
 def folders(tiny_model, tmp_path_factory):
-    return {"packed": tiny_model(), "stock": save_stock_model("internvl", tmp_path_factory.mktemp("internvl"))}
+    return {"packed": tiny_model(), "generate": save_other_model("internvl", tmp_path_factory.mktemp("internvl"))}
 
 
-@pytest.fixture(params=["packed", "stock"])
+@pytest.fixture(params=["packed", "generate"])
 def model(request, folders):
     return LocalModel(resolve_model(str(folders[request.param])), None, Eval(precision="fp32"))
 
@@ -35,7 +37,7 @@ def reply_to(model, script, monkeypatch, budget=90):
     def dictate(module, inputs, logits):
         logits[0, -1, ids.pop(0)] = 1e4
 
-    if model._is_stock:
+    if model.base.config.model_type not in FAMILIES:
         model._model.lm_head.register_forward_hook(dictate)
     else:
         monkeypatch.setattr(greedy, "greedy_tokens", lambda logits: torch.tensor([ids.pop(0)]))
@@ -72,8 +74,8 @@ def test_other_drafts_do_not_end_a_reply(model, draft, monkeypatch):
 def test_letters_are_weighed_after_the_thought_is_closed(model):
     processor = model.base.processor
     processor.chat_template += OPENS
-    if model._is_stock:
-        ids = model._stock()._reply_ids(CHAT, write_answer("B"))
+    if model.base.config.model_type not in FAMILIES:
+        ids = GenerateDecoder(None, model.base.processor)._reply_ids(CHAT, write_answer("B"))
     else:
         ids = model.tokenizer.with_reply(CHAT, write_answer("B")).target[:-1]
     assert processor.tokenizer.decode(ids) == "\n</think>\n\n<answer>B</answer>"
