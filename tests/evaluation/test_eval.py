@@ -9,14 +9,14 @@ from exams import metrics, rows, scores
 from safetensors.torch import load_file, save_file
 from tiny_others import TEMPLATES, save_stock_model
 from transformers import AutoModelForImageTextToText
-from vcog_train.runs.resolving import resolve_model
 
 from vcog_train.chat import DIRECT, THINK, Sample, chat_for, text_message, write_answer
 from vcog_train.config import Eval
 from vcog_train.data_prep.sources import read_source
-from vcog_train.evaluation import runner
+from vcog_train.evaluation import folder
 from vcog_train.evaluation.responders.local import LocalModel
 from vcog_train.puzzles.images import Picture
+from vcog_train.runs.resolving import resolve_model
 
 STOCK = ("llava_next", "internvl")
 QUICK = ("eval.max_new_tokens=4", "eval.precision=fp32")
@@ -63,7 +63,7 @@ def test_a_batch_is_decoded_as_each_prompt_is_by_raw_logits(family, any_model, c
     seen = []
     model._model.lm_head.register_forward_hook(lambda module, inputs, logits: seen.append(logits[:, -1]))
     replies = dict(model.replies(chats, 6))
-    reference, decoder = plain(any_model(family)), model._stock()
+    reference, decoder = plain(any_model(family)), model._generate_decoder()
     for row, chat in enumerate(chats):
         inputs, new = dict(decoder.inputs([chat])), []
         prompt = inputs.pop("input_ids")[0].tolist()
@@ -78,7 +78,7 @@ def test_a_batch_is_decoded_as_each_prompt_is_by_raw_logits(family, any_model, c
 
 @pytest.mark.parametrize("family", STOCK)
 def test_letter_likelihoods_are_those_of_one_forward_pass(family, any_model, chats):
-    decoder, chat = open_model(any_model(family))._stock(), chats[1]
+    decoder, chat = open_model(any_model(family))._generate_decoder(), chats[1]
     expected = []
     for letter in "ABCD":
         messages = [*decoder._messages(chat), text_message("assistant", write_answer(letter))]
@@ -94,7 +94,7 @@ def test_letter_likelihoods_are_those_of_one_forward_pass(family, any_model, cha
 
 @pytest.mark.parametrize("template", TEMPLATES)
 def test_the_instructions_arrive_with_or_without_a_system_role(template, any_model, chats):
-    decoder = open_model(any_model("llava_next"))._stock()
+    decoder = open_model(any_model("llava_next"))._generate_decoder()
     decoder.processor.chat_template = TEMPLATES[template].replace("IMAGE", "<image>")
     text = decoder.processor.tokenizer.decode(decoder.inputs(chats[:1])["input_ids"][0])
     assert f"{'system' if template == 'system' else 'user'}: {DIRECT.system}" in text
@@ -174,7 +174,7 @@ def test_a_resume_notices_other_weights_and_other_pixels(trained_run, source, vc
         assert "disk is full" in vcog("eval", *words, *QUICK, fails=True)
         return len(asked)
 
-    monkeypatch.setattr(runner, "write_predictions", full_disk)
+    monkeypatch.setattr(folder, "write_predictions", full_disk)
     assert (newly_asked(), newly_asked()) == (7, 0)
     option = next(p for p in read_source(str(puzzles)).puzzles if "/test/" in p.id).options[0]
     option.load().point(lambda value: value // 2).save(option.path, "PNG")

@@ -1,10 +1,14 @@
+import json
+
 import numpy as np
 import pytest
 from scipy.stats import binomtest
 
+from vcog_train.errors import UserError
 from vcog_train.evaluation.metrics import measure
 from vcog_train.evaluation.predictions import Prediction
 from vcog_train.evaluation.statistics import interval
+from vcog_train.runs.metrics import Metrics
 
 
 def prediction(name, predicted, answer="A", **others):
@@ -45,24 +49,46 @@ def test_failures_count_as_wrong_and_are_told_apart():
             prediction(5, None, level=2, seen=False, options_only="A", likeliest="B", status="error"),
         ]
     )["custom"]
-    assert result["statuses"] == {"ok": 1, "unparsed": 1, "truncated": 1, "error": 1} and result["chance"] == 0.25
-    parts = [result, result["by_level"]["2"], result["by_training"]["seen"], result["letter_likelihood"]]
-    parts += [result["options_only"], result["where_options_only_fails"]]
-    assert [(part["correct"], part["total"]) for part in parts] == [(1, 4), (1, 4), (1, 1), (1, 4), (2, 4), (1, 2)]
-    assert (result["including_seen"]["correct"], result["including_seen"]["total"]) == (2, 5)
+    assert result.statuses == {"ok": 1, "unparsed": 1, "truncated": 1, "error": 1} and result.chance == 0.25
+    parts = [result, result.by_level["2"], result.by_training["seen"], result.letter_likelihood]
+    parts += [result.options_only, result.where_options_only_fails]
+    assert [(part.correct, part.total) for part in parts] == [(1, 4), (1, 4), (1, 1), (1, 4), (2, 4), (1, 2)]
+    assert (result.including_seen.correct, result.including_seen.total) == (2, 5)
 
 
 def test_rotations_do_not_pass_for_more_puzzles():
     always_a = measure(prediction(i, "A", "ABCD"[turn], rotation=turn) for i in range(20) for turn in range(4))[
         "custom"
     ]
-    assert (always_a["correct"], always_a["total"], always_a["puzzles"]) == (20, 80, 20)
-    assert always_a["interval"] == pytest.approx(interval((str(i), i < 5) for i in range(20)), abs=0.01)
-    assert always_a["letters"]["bias"] == 0.75 and always_a["letters"]["by_answer"]["A"]["accuracy"] == 1
-    assert (always_a["all_rotations_right"]["correct"], always_a["all_rotations_right"]["total"]) == (0, 20)
+    assert (always_a.correct, always_a.total, always_a.puzzles) == (20, 80, 20)
+    assert always_a.interval == pytest.approx(interval((str(i), i < 5) for i in range(20)), abs=0.01)
+    assert always_a.letters.bias == 0.75 and always_a.letters.by_answer["A"].accuracy == 1
+    assert (always_a.all_rotations_right.correct, always_a.all_rotations_right.total) == (0, 20)
 
 
 def test_a_missing_rotation_is_not_a_right_one():
     perfect = [prediction(i, "ABCD"[turn], "ABCD"[turn], rotation=turn) for i in range(2) for turn in range(4)]
     result = measure(perfect[:-1])["custom"]
-    assert result["all_rotations_right"]["correct"] == 1 and result["letters"]["bias"] == 0
+    assert result.all_rotations_right.correct == 1 and result.letters.bias == 0
+
+
+def test_what_does_not_apply_is_absent_and_format_1_loses_its_seen_puzzles(tmp_path):
+    replies = [prediction(1, "A", seen=True), prediction(2, "B", seen=False), prediction(3, "A", seen=False)]
+    metrics = Metrics(model="mine", benchmarks=measure(replies))
+    metrics.write(tmp_path / "metrics.json")
+    stored = json.loads((tmp_path / "metrics.json").read_text())
+    score = stored["benchmarks"]["custom"]
+    assert Metrics.read(tmp_path) == metrics and not {"note", "usage", "by_configuration"} & {*stored, *score}
+
+    score |= score.pop("including_seen")
+    (tmp_path / "metrics.json").write_text(json.dumps(stored | {"format": 1}))
+    assert Metrics.read(tmp_path).benchmarks == metrics.benchmarks
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [('{"format": 3}', "upgrade"), ('{"format": 2}', "model: Field required")]
+)
+def test_other_files_are_not_taken_for_metrics(text, message, tmp_path):
+    (tmp_path / "metrics.json").write_text(text)
+    with pytest.raises(UserError, match=message):
+        Metrics.read(tmp_path)

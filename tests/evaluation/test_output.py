@@ -8,6 +8,7 @@ from api_server import serve
 from exams import Oracle, metrics, rows, scores, served
 
 from vcog_train.evaluation import runner
+from vcog_train.runs.metrics import Metrics
 
 
 @pytest.mark.parametrize("names", [["predictions.jsonl"], ["metrics.json"], ["unfinished/notes.txt"], ["unfinished"]])
@@ -24,7 +25,7 @@ def test_a_users_files_are_never_replaced(names, source, vcog, tmp_path):
 def test_a_job_killed_between_its_two_files_carries_on(source, vcog, tmp_path, monkeypatch):
     words = ["eval", "model=random", f"data.source={source}", f"output={tmp_path}"]
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(runner, "write_json", lambda *_: 1 / 0)
+        patch.setattr(Metrics, "write", lambda *_: 1 / 0)
         vcog(*words)
     vcog(*words)
     assert scores(tmp_path)["total"] == 7

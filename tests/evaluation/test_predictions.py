@@ -3,7 +3,7 @@ import json
 import pytest
 from exams import metrics, rows
 
-from vcog_train.evaluation.predictions import read_predictions
+from vcog_train.evaluation.importers import read_predictions
 
 OURS = [
     {"id": "md_tf1_1_M_ss3", "order": [2, 0, 1, 3], "predicted": "B", "answer": "B", "reply": "Café"},

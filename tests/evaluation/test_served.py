@@ -39,7 +39,7 @@ def test_each_option_follows_its_label(provider, oracle, source, vcog, tmp_path)
 
 
 def test_failures_are_told_apart_and_only_errors_are_asked_again(provider, oracle, source, vcog, tmp_path):
-    faults = {"0": Reply("", truncated=True), "1": "", "2": "It is B.", "3": Refusal(400)}
+    faults = {"0": Reply("", truncated=True), "1": "", "2": "It is hard.", "3": Refusal(400)}
     with serve(lambda request: faults.get(oracle.puzzle(request).id[-1], oracle.right(request))) as server:
         words = served(server, source, tmp_path, "api.retries=3", provider=provider)
         assert "2 unparsed, 1 truncated, 1 error" in vcog(*words)
@@ -117,7 +117,7 @@ def test_a_retried_request_that_is_cut_off_does_not_cost_the_score(oracle, sourc
     assert (scores(tmp_path)["correct"], scores(tmp_path)["statuses"]["truncated"]) == (6, 1)
 
 
-def test_thoughts_and_usage_survive_rounds_and_the_journal(oracle, tmp_path):
+def test_thoughts_and_usage_survive_rounds_and_the_reply_cache(oracle, tmp_path):
     reply = Reply("<answer>A</answer>", reasoning="Hmm", input_tokens=9, output_tokens=7, reasoning_tokens=5)
     sample = Sample.shuffled(next(iter(oracle.puzzles.values())), 0)
     with serve(lambda request: reply) as server:
@@ -141,7 +141,7 @@ def test_a_local_model_has_more_room_only_if_it_thinks(opening, given, tokens, t
     template = shutil.copytree(tiny_model(), tmp_path / "model") / "chat_template.jinja"
     template.write_text(template.read_text() + "{% if add_generation_prompt %}" + opening + "{% endif %}")
     recipe = load_recipe("vcog", {"model": str(template.parent), **given})
-    assert open_responder(recipe, resolve_responder(recipe)).identity["max_new_tokens"] == tokens
+    assert open_responder(recipe, resolve_responder(recipe)).identity([])["max_new_tokens"] == tokens
 
 
 @pytest.mark.parametrize("model", ["/home/alice/models/tuned", r"C:\Users\alice\tuned", "~alice/tuned"])
@@ -165,10 +165,10 @@ def test_no_file_holds_a_served_models_path_or_a_token_in_the_address(model, pro
 def test_the_real_transformers_server(real_data, vcog, tmp_path):
     pytest.importorskip("fastapi")
     pytest.importorskip("uvicorn")
-    from vcog_train.model.loading import Base
+    from vcog_train.model.loading import PretrainedVLM
 
     # As an export does, the folder carries the size of its images. The server would otherwise cut each into 17.
-    base, model = Base.open("HuggingFaceTB/SmolVLM-256M-Instruct", 128), tmp_path / "model"
+    base, model = PretrainedVLM.open("HuggingFaceTB/SmolVLM-256M-Instruct", 128), tmp_path / "model"
     base.processor.save_pretrained(model)
     for path in (*base.weight_files, base.folder / "config.json", base.folder / "generation_config.json"):
         (model / path.name).symlink_to(path)
@@ -185,8 +185,9 @@ def test_the_real_transformers_server(real_data, vcog, tmp_path):
                         break
                 time.sleep(0.5)
             common = [f"data.source={real_data / 'mars-ib/set3'}", "eval.split=all", "data.limit=1"]
-            common += ["eval.max_new_tokens=6", "api.concurrency=1", f"api.base_url=http://127.0.0.1:{port}/v1"]
-            vcog("eval", f"model=openai:{model}", *common, f"output={tmp_path / 'served'}")
+            common += ["eval.max_new_tokens=6"]
+            api = ["api.concurrency=1", f"api.base_url=http://127.0.0.1:{port}/v1"]
+            vcog("eval", f"model=openai:{model}", *common, *api, f"output={tmp_path / 'served'}")
         finally:
             server.terminate()  # not `kill`, which would leave its workers behind
     local = ["image_size=128", "eval.precision=fp32", "eval.likelihood=false", f"output={tmp_path / 'local'}"]

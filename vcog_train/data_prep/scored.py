@@ -20,7 +20,7 @@ def wanted_splits(settings: Eval, data_split: str) -> tuple[str, ...]:
 def to_score(selection: Selection, settings: Eval, seen: Seen | None) -> tuple[Selection, list[str]]:
     """The selection as it is scored, and the splits of it that are. `seen` is what the model was trained on."""
     if settings.split == "auto" and selection.data.split == "templates" and not settings.examples:
-        selection = _whole_unless_trained_on(selection, seen)
+        selection = _all_unless_trained_on(selection, seen)
     if splits := [name for name in wanted_splits(settings, selection.data.split) if selection.splits[name]]:
         return selection, splits
     name = "test" if settings.split == "auto" else settings.split
@@ -32,11 +32,11 @@ def not_scored(selection: Selection, splits: Sequence[str]) -> dict[str, int]:
     return {name: size for name, size in sizes.items() if size and name not in splits}
 
 
-def _whole_unless_trained_on(selection: Selection, seen: Seen | None) -> Selection:
-    """A user's set that states no split is dealt only for the sake of a model that trains on it."""
+def _all_unless_trained_on(selection: Selection, seen: Seen | None) -> Selection:
+    """A user's set that states no split is split only for the sake of a model that trains on it."""
     unsplit = [puzzle for puzzle in selection.everything if _is_unsplit(puzzle)]
-    dealt = {name: [puzzle for puzzle in selection.splits[name] if _is_unsplit(puzzle)] for name in ("train", "test")}
-    if not unsplit or (seen and _was_trained_on(dealt["train"], dealt["test"], seen)):
+    parts = {name: [puzzle for puzzle in selection.splits[name] if _is_unsplit(puzzle)] for name in ("train", "test")}
+    if not unsplit or (seen and _was_trained_on(parts["train"], parts["test"], seen)):
         return selection
     splits = dict(selection.splits)
     for name in ("train", "validation", "test"):
@@ -46,7 +46,7 @@ def _whole_unless_trained_on(selection: Selection, seen: Seen | None) -> Selecti
 
 
 def _was_trained_on(train: list[Puzzle], test: list[Puzzle], seen: Seen) -> bool:
-    """Under this very deal. A set that only shares puzzles with the model's is whole, with those marked as seen."""
+    """Under this very split. A set that only overlaps the model's is all scored, with the overlap marked as seen."""
     return bool(test) and 2 * len(seen.copies(train)) > len(train) and not seen.copies(test)
 
 

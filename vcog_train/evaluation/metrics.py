@@ -3,120 +3,129 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
-from typing import Any, get_args
+from typing import TypeVar, get_args
 
 from vcog_train.evaluation.people import beside_people
-from vcog_train.evaluation.predictions import PUBLISHED_OPTIONS, USAGE, Prediction, Status
+from vcog_train.evaluation.predictions import USAGE, Prediction, Status
 from vcog_train.evaluation.statistics import interval
-from vcog_train.puzzles.names import is_raven
 from vcog_train.puzzles.puzzle import LETTERS
-from vcog_train.runs.resolving import METRICS_FORMAT
+from vcog_train.runs.metrics import FORMAT as FORMAT  # TEMPORARY
+from vcog_train.runs.metrics import METRICS as METRICS  # TEMPORARY
+from vcog_train.runs.metrics import BenchmarkScore, Letters, People, Score
+from vcog_train.suites import benchmark_named
 
-FORMAT = METRICS_FORMAT
-METRICS = "metrics.json"
+Key = TypeVar("Key", str, int)
+Predictions = Sequence[Prediction]
 
 
-def measure(predictions: Iterable[Prediction]) -> dict[str, Any]:
+def measure(predictions: Iterable[Prediction]) -> dict[str, BenchmarkScore]:
     return {name: _benchmark(name, group) for name, group in grouped(predictions, lambda p: p.benchmark).items()}
 
 
-def headline(predictions: Sequence[Prediction]) -> list[Prediction]:
+def headline(predictions: Predictions) -> list[Prediction]:
     """Those that a benchmark's own score is of: all but the puzzles seen in training, unless every one was."""
     return [p for p in predictions if not p.seen] or list(predictions)
 
 
-def score(
-    predictions: Sequence[Prediction], right: Callable[[Prediction], bool] = lambda p: p.correct
-) -> dict[str, Any]:
+def score(predictions: Predictions, right: Callable[[Prediction], bool] = lambda p: p.correct) -> Score:
     correct, puzzles = sum(map(right, predictions)), len({p.id for p in predictions})
-    return {
-        "correct": correct,
-        "total": len(predictions),
-        "accuracy": correct / len(predictions),
-        "interval": list(interval(((p.template, right(p)) for p in predictions), puzzles)),
-        "puzzles": puzzles,
-        "templates": len({p.template for p in predictions}),
-    }
+    return Score(
+        correct=correct,
+        total=len(predictions),
+        accuracy=correct / len(predictions),
+        interval=interval(((p.template, right(p)) for p in predictions), puzzles),
+        puzzles=puzzles,
+        templates=len({p.template for p in predictions}),
+    )
 
 
-def _benchmark(name: str, everything: list[Prediction]) -> dict[str, Any]:
-    predictions = headline(everything)
-    options = [len(p.order) if p.order else PUBLISHED_OPTIONS.get(name) for p in predictions]
-    statuses = Counter(p.status for p in predictions)
-    breakdowns: dict[str, Callable[[Prediction], Any]] = {
-        "by_level": lambda p: p.level,
-        "by_distractors": lambda p: p.distractors,
-        "by_configuration" if is_raven(name, predictions[0].layout) else "by_layout": lambda p: p.layout,
-    }
-    result = score(predictions) | {
-        "chance": fmean(1 / count for count in options if count) if all(options) else None,
-        "statuses": {status: statuses[status] for status in get_args(Status)},
-    }
-    for title, key in breakdowns.items():
-        result[title] = {str(value): score(group) for value, group in grouped(predictions, key).items()}
-    by_training = grouped(everything, lambda p: None if p.seen is None else "seen" if p.seen else "unseen")
-    result["by_training"] = {value: score(group) for value, group in by_training.items()}
-    if len(predictions) < len(everything):
-        result["including_seen"] = score(everything)
-    if all(p.in_format is not None for p in predictions):
-        result["in_format"] = fmean(bool(p.in_format) for p in predictions)
-    counted = {name: [count for p in everything if (count := getattr(p, name)) is not None] for name in USAGE}
-    if usage := {name: sum(counts) for name, counts in counted.items() if counts}:
-        result["usage"] = usage
-    if kinds := Counter(p.error_kind for p in predictions if p.error_kind):
-        result["error_kinds"] = dict(kinds.most_common())
-    if people := beside_people(predictions):
-        result["people"] = people
-    if all(p.likeliest for p in predictions):
-        result["letter_likelihood"] = score(predictions, lambda p: p.likeliest == p.answer)
-    if all(p.options_only for p in predictions):
-        result["options_only"] = score(predictions, lambda p: p.options_only == p.answer)
-        if unaided := [p for p in predictions if p.options_only != p.answer]:
-            result["where_options_only_fails"] = score(unaided)
-    if all(p.order for p in predictions):  # in the authors' files the letters are not the ones that were shown
-        result["letters"] = _letters(predictions)
-    return result | _of_protocol(predictions)
-
-
-def _letters(predictions: list[Prediction]) -> dict[str, Any]:
-    """`bias` is the share of the choices that would have to move for them to be spread as the keys are."""
-    letters = LETTERS[: max(len(p.order or ()) for p in predictions)]
-    parsed = [p for p in predictions if p.predicted]
-    chosen, keys = Counter(p.predicted for p in parsed), Counter(p.answer for p in parsed)
-    return {
-        "chosen": {letter: chosen[letter] for letter in letters},
-        "keys": {letter: keys[letter] for letter in letters},
-        "bias": sum(max(0, chosen[letter] - keys[letter]) for letter in letters) / len(parsed) if parsed else None,
-        "by_answer": {letter: score(group) for letter, group in grouped(predictions, lambda p: p.answer).items()},
-    }
-
-
-def _of_protocol(predictions: list[Prediction]) -> dict[str, Any]:
-    result: dict[str, Any] = {}
-    if all(p.rotation is not None and p.order for p in predictions):
-        puzzles = grouped(predictions, lambda p: p.id)
-        # A rotation that a file lacks is not a right one.
-        result["all_rotations_right"] = score(
-            [group[0] for group in puzzles.values()],
-            lambda first: sum(p.correct for p in puzzles[first.id]) == len(first.order or ()),
-        )
-    if rounds := max(len(p.earlier_rounds) for p in predictions):
-        result["by_round"] = {str(n + 1): score(predictions, _right_in_round(n)) for n in range(rounds)}
-        result["by_round"][str(rounds + 1)] = score(predictions)
-    if all(p.descriptions_decide is not None for p in predictions):
-        result["undecidable_by_descriptions"] = len({p.id for p in predictions if not p.descriptions_decide})
-        if decided := [p for p in predictions if p.descriptions_decide]:
-            result["where_descriptions_decide"] = score(decided)
-    return result
-
-
-def _right_in_round(index: int) -> Callable[[Prediction], bool]:
-    return lambda p: index < len(p.earlier_rounds) and p.earlier_rounds[index].predicted == p.answer
-
-
-def grouped(predictions: Iterable[Prediction], key: Callable[[Prediction], Any]) -> dict[Any, list[Prediction]]:
+def grouped(predictions: Iterable[Prediction], key: Callable[[Prediction], Key | None]) -> dict[Key, list[Prediction]]:
     groups = defaultdict(list)
     for prediction in predictions:
         if (value := key(prediction)) is not None:
             groups[value].append(prediction)
     return dict(sorted(groups.items()))
+
+
+def _benchmark(name: str, everything: Predictions) -> BenchmarkScore:
+    predictions = headline(everything)
+    benchmark = benchmark_named(name, predictions[0].layout)
+    options = [len(p.order) if p.order else benchmark.options for p in predictions]
+    statuses, people = Counter(p.status for p in predictions), beside_people(predictions)
+    by_layout, has_configurations = _by(predictions, lambda p: p.layout), benchmark.grouped_by == "configuration"
+    controlled = _if_all(predictions, lambda p: p.options_only)
+    described = _if_all(predictions, lambda p: p.descriptions_decide)
+    with_format = _if_all(predictions, lambda p: p.in_format)
+    ordered = _if_all(predictions, lambda p: p.order)  # in the authors' files the letters are not those shown
+    return BenchmarkScore(
+        **dict(score(predictions)),
+        chance=fmean(1 / count for count in options if count) if all(options) else None,
+        statuses={status: statuses[status] for status in get_args(Status)},
+        by_level=_by(predictions, lambda p: p.level),
+        by_distractors=_by(predictions, lambda p: p.distractors),
+        by_layout=None if has_configurations else by_layout,
+        by_configuration=by_layout if has_configurations else None,
+        by_training=_by(everything, lambda p: {True: "seen", False: "unseen", None: None}[p.seen]),
+        including_seen=score(everything) if len(predictions) < len(everything) else None,
+        in_format=fmean(bool(p.in_format) for p in with_format) if with_format else None,
+        usage=_usage(everything) or None,
+        error_kinds=dict(Counter(p.error_kind for p in predictions if p.error_kind).most_common()) or None,
+        people=People.model_validate(people) if people else None,
+        letter_likelihood=_if_any(_if_all(predictions, lambda p: p.likeliest), lambda p: p.likeliest == p.answer),
+        options_only=_if_any(controlled, lambda p: p.options_only == p.answer),
+        where_options_only_fails=_if_any([p for p in controlled if p.options_only != p.answer]),
+        letters=_letters(ordered) if ordered else None,
+        all_rotations_right=_all_rotations_right(_if_all(ordered, lambda p: p.rotation)),
+        by_round=_by_round(predictions),
+        undecidable_by_descriptions=len({p.id for p in described if not p.descriptions_decide}) if described else None,
+        where_descriptions_decide=_if_any([p for p in described if p.descriptions_decide]),
+    )
+
+
+def _if_all(predictions: Predictions, value: Callable[[Prediction], object]) -> Predictions:
+    """The predictions if each has this value, and otherwise none: a figure over some would pass for one over all."""
+    return predictions if all(value(p) is not None for p in predictions) else []
+
+
+def _if_any(predictions: Predictions, right: Callable[[Prediction], bool] = lambda p: p.correct) -> Score | None:
+    return score(predictions, right) if predictions else None
+
+
+def _by(predictions: Predictions, key: Callable[[Prediction], Key | None]) -> dict[str, Score]:
+    return {str(value): score(group) for value, group in grouped(predictions, key).items()}
+
+
+def _usage(predictions: Predictions) -> dict[str, int]:
+    counted = {name: [count for p in predictions if (count := getattr(p, name)) is not None] for name in USAGE}
+    return {name: sum(counts) for name, counts in counted.items() if counts}
+
+
+def _letters(predictions: Predictions) -> Letters:
+    letters = LETTERS[: max(len(p.order or ()) for p in predictions)]
+    parsed = [p for p in predictions if p.predicted]
+    chosen, keys = Counter(p.predicted for p in parsed), Counter(p.answer for p in parsed)
+    return Letters(
+        chosen={letter: chosen[letter] for letter in letters},
+        keys={letter: keys[letter] for letter in letters},
+        bias=sum(max(0, chosen[letter] - keys[letter]) for letter in letters) / len(parsed) if parsed else None,
+        by_answer=_by(predictions, lambda p: p.answer),
+    )
+
+
+def _all_rotations_right(predictions: Predictions) -> Score | None:
+    """A rotation that a file lacks is not a right one."""
+    puzzles = grouped(predictions, lambda p: p.id)
+    firsts = [group[0] for group in puzzles.values()]
+    return _if_any(firsts, lambda first: sum(p.correct for p in puzzles[first.id]) == len(first.order or ()))
+
+
+def _by_round(predictions: Predictions) -> dict[str, Score] | None:
+    earlier = max(len(p.earlier_rounds) for p in predictions)
+    if not earlier:
+        return None
+    scores = [*(score(predictions, _right_in_round(index)) for index in range(earlier)), score(predictions)]
+    return {str(number): each for number, each in enumerate(scores, 1)}
+
+
+def _right_in_round(index: int) -> Callable[[Prediction], bool]:
+    return lambda p: index < len(p.earlier_rounds) and p.earlier_rounds[index].predicted == p.answer

@@ -9,11 +9,12 @@ from statistics import fmean
 
 from scipy.special import stdtr, stdtrit
 
+from vcog_train.evaluation.importers import read_predictions
 from vcog_train.evaluation.metrics import headline
-from vcog_train.evaluation.predictions import Prediction, read_predictions
+from vcog_train.evaluation.predictions import Prediction
 from vcog_train.evaluation.statistics import Outcome, clustered_mean
-from vcog_train.puzzles.names import facts_from_id
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.suites import facts_from_id
 
 PuzzlesOf = Callable[[Path], Iterable[Puzzle]]  # those that an evaluation's folder keeps
 
@@ -67,9 +68,8 @@ def _numbered(predictions: Sequence[Prediction]) -> list[Prediction]:
 
 
 def _is_published(puzzle_id: str) -> bool:
-    """A MaRs id names a puzzle only with its kind of distractors, and a RAVEN id only with its configuration."""
     facts = facts_from_id(puzzle_id)
-    return bool(facts and facts.layout and (facts.distractors or facts.benchmark != "mars"))
+    return bool(facts and facts.is_published)
 
 
 def by_puzzle(predictions: Iterable[Prediction]) -> dict[str, Outcome]:

@@ -1,11 +1,10 @@
-"""One responder's reply to one sample, and the files that hold these: ours and the paper's authors'."""
+"""One responder's reply to one sample, and the file that holds these."""
 
 import json
-import unicodedata
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
-from pathlib import Path, PureWindowsPath
-from typing import Any, Literal
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
@@ -13,13 +12,11 @@ from vcog_train.answers import find_answer
 from vcog_train.chat import Reply, Sample, keeps_format
 from vcog_train.errors import UserError
 from vcog_train.files import read_records, write_text
-from vcog_train.puzzles.names import RAVEN_BENCHMARKS, RAVEN_OPTIONS, Facts, facts_from_id, mars_name
-from vcog_train.puzzles.puzzle import LETTERS
 
 FORMAT = 2  # format 1 read `predicted` from an answer tag only, and had no content, format mark or usage
 PREDICTIONS = "predictions.jsonl"
-PUBLISHED_OPTIONS = {"mars": 4} | dict.fromkeys(RAVEN_BENCHMARKS, RAVEN_OPTIONS)
 
+MATRIX_ONLY = "matrix only"  # in a protocol's name: the reply describes a cell, and a matcher chose the letter
 USAGE = ("input_tokens", "output_tokens", "reasoning_tokens")
 
 Status = Literal["ok", "unparsed", "truncated", "error"]
@@ -41,14 +38,16 @@ def _choice(sample: Sample, reply: Reply) -> str | None:
     return find_answer(reply.text, sample.letters)
 
 
-def _total(name: str, replies: Iterable[Reply]) -> int | None:
-    counts = [count for reply in replies if (count := getattr(reply, name)) is not None]
-    return sum(counts) if counts else None
+def _total(counts: Iterable[int | None]) -> int | None:
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None
 
 
 class Round(BaseModel, frozen=True):
     reply: str
     predicted: str | None
+    truncated: bool = False
+    reasoning: str | None = None
 
 
 class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
@@ -82,17 +81,18 @@ class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
     reasoning_tokens: int | None = None
 
     @classmethod
-    def of(cls, sample: Sample, reply: Reply, **others: Any) -> "Prediction":
+    def of(cls, sample: Sample, reply: Reply) -> "Prediction":
         puzzle = sample.puzzle
         predicted = _choice(sample, reply)
         earlier = reply.earlier if isinstance(reply, FinalReply) else ()
         is_matched = isinstance(reply, FinalReply) and reply.matched is not None
-        others |= {name: _total(name, [*earlier, reply]) for name in USAGE}
         return cls(
-            **{
-                name: getattr(puzzle, name)
-                for name in ("id", "benchmark", "template", "level", "layout", "distractors")
-            },
+            id=puzzle.id,
+            benchmark=puzzle.benchmark,
+            template=puzzle.template,
+            level=puzzle.level,
+            layout=puzzle.layout,
+            distractors=puzzle.distractors,
             order=sample.order,
             reply=reply.text,
             predicted=predicted,
@@ -102,12 +102,19 @@ class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
             in_format=None if is_matched else bool(predicted) and keeps_format(reply.text, sample.letters),
             error=reply.error,
             reasoning=reply.reasoning,
-            earlier_rounds=tuple(Round(reply=each.text, predicted=_choice(sample, each)) for each in earlier),
-            **others,
+            earlier_rounds=tuple(
+                Round(
+                    reply=each.text, predicted=_choice(sample, each), truncated=each.truncated, reasoning=each.reasoning
+                )
+                for each in earlier
+            ),
+            input_tokens=_total(each.input_tokens for each in (*earlier, reply)),
+            output_tokens=_total(each.output_tokens for each in (*earlier, reply)),
+            reasoning_tokens=_total(each.reasoning_tokens for each in (*earlier, reply)),
         )
 
-    def as_reply(self, matched: bool) -> FinalReply:
-        """`matched` says that a matcher chose the letter."""
+    def as_reply(self) -> FinalReply:
+        """The reply that it was made from, with the tokens of all rounds."""
         return FinalReply(
             self.reply,
             self.status == "truncated",
@@ -116,8 +123,8 @@ class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
             self.input_tokens,
             self.output_tokens,
             self.reasoning_tokens,
-            earlier=tuple(Reply(each.reply) for each in self.earlier_rounds),
-            matched=(self.predicted or "") if matched else None,
+            earlier=tuple(Reply(each.reply, each.truncated, reasoning=each.reasoning) for each in self.earlier_rounds),
+            matched=(self.predicted or "") if MATRIX_ONLY in (self.protocol or "") else None,
         )
 
 
@@ -125,119 +132,18 @@ def write_predictions(path: Path, predictions: Iterable[Prediction]) -> None:
     write_text(path, "".join(json.dumps(prediction.model_dump()) + "\n" for prediction in predictions))
 
 
-def read_predictions(path: Path) -> list[Prediction]:
-    """`correct` is always worked out again, never taken from the file."""
-    predictions: dict[tuple[str, str, int | None], Prediction] = {}
-    for place, written in read_records(path / PREDICTIONS if path.is_dir() else path):
-        record = {name.strip().lower(): value for name, value in written.items()}
+def read_own_predictions(folder: Path) -> list[Prediction]:
+    """Just as an evaluation wrote them. `importers.read_predictions` marks them again, and reads others' files too."""
+    predictions = []
+    for place, fields in read_records(folder / PREDICTIONS):
         try:
-            prediction = _from_authors(record) if "groundtruth" in record else _from_ours(record)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            raise UserError(f"{place}: '{problem['loc'][0]}' is not valid: {problem['msg']}") from None
-        except UserError as error:
-            raise UserError(f"{place}: {error}") from None
-        first = next(iter(predictions.values()), prediction)
-        if prediction.protocol != first.protocol:
-            raise UserError(f"{place}: its protocol is not the first prediction's, so they make no one score")
-        if (
-            predictions.setdefault((prediction.benchmark, prediction.id, prediction.rotation), prediction)
-            is not prediction
-        ):
-            raise UserError(f"{place}: {prediction.id} appears twice, and would be counted twice")
-    return list(predictions.values())
+            predictions.append(Prediction.model_validate(fields))
+        except ValidationError:
+            raise UserError(f"{place} has changed since it was written: choose another output=") from None
+    return predictions
 
 
-def _from_ours(record: dict[str, Any]) -> Prediction:
-    if "predicted" not in record and "reply" not in record:
-        raise UserError("expected 'predicted' or 'reply' (or 'groundtruth', as in the paper's files)")
-    record = {name: value.strip() if isinstance(value, str) else value for name, value in record.items()}
-    record = {name: value for name, value in record.items() if value not in (None, "")}
-    if str(record.get("format", FORMAT)) not in map(str, range(1, FORMAT + 1)):
-        raise UserError(f"format {record['format']} is not one that this release reads: upgrade vcog-train")
-    puzzle_id = _text(record, "id")
-    facts = facts_from_id(puzzle_id) or Facts("custom", puzzle_id)
-    # Spelled in two ways, a benchmark would get two scores.
-    record["benchmark"] = (
-        unicodedata.normalize("NFKC", str(record.get("benchmark", facts.benchmark))).lower().strip(".")
-    )
-    order = record.get("order")
-    if order is not None and not _is_order(order):
-        raise UserError(f"'order' must list each option once, counted from 0, and is {order}")
-    letters = LETTERS[: len(order) if order else PUBLISHED_OPTIONS.get(record["benchmark"])]
+def read_predictions(path: Path) -> list[Prediction]:  # TEMPORARY
+    from vcog_train.evaluation import importers
 
-    def letter(name: str) -> str | None:
-        return find_answer(str(record.get(name, "")), letters)
-
-    answer = letter("answer")
-    if answer is None:
-        raise UserError(f"the answer '{_text(record, 'answer')}' is not among the options A to {letters[-1]}")
-    if str(record.get("predicted")).isdecimal():
-        raise UserError(f"'predicted' is {record['predicted']}, which could count from 0 or 1: give the letter")
-    reply, status = str(record.get("reply", "")), str(record.get("status", "ok")).lower()
-    is_matched = "matrix only" in str(record.get("protocol"))  # the reply describes a cell, and names no option
-    reads_reply = not is_matched and "predicted" not in record  # a stricter reader may have found nothing there
-    predicted = find_answer(reply, letters) if reads_reply else letter("predicted")
-    if status in ("truncated", "error"):
-        predicted = None
-    in_format = bool(predicted) and keeps_format(reply, letters) if reply and not is_matched else None
-    record |= {"format": FORMAT, "in_format": in_format}
-    if isinstance(record.get("earlier_rounds"), list):
-        record["earlier_rounds"] = [_read_again(earlier, letters) for earlier in record["earlier_rounds"]]
-    record |= {name: letter(name) for name in ("likeliest", "options_only")}
-    if status in ("ok", "unparsed"):
-        status = "ok" if predicted else "unparsed"
-    worked_out = {"id": puzzle_id, "order": order, "reply": reply, "predicted": predicted, "answer": answer}
-    return Prediction.model_validate(
-        asdict(facts) | record | worked_out | {"correct": predicted == answer, "status": status}
-    )
-
-
-def _read_again(earlier: Any, letters: str) -> Round:
-    found = Round.model_validate(earlier)
-    return found if found.predicted else Round(reply=found.reply, predicted=find_answer(found.reply, letters))
-
-
-def _is_order(order: Any) -> bool:
-    if not isinstance(order, list) or not 2 <= len(order) <= len(LETTERS):
-        return False
-    return set(map(str, order)) == set(map(str, range(len(order))))
-
-
-def _from_authors(record: dict[str, Any]) -> Prediction:
-    """`answer` is the model's choice and `groundtruth` the key, both as the options' file names."""
-    puzzle_id = _text(record, "id")
-    facts = facts_from_id(puzzle_id)
-    if facts is None:
-        raise UserError(f"'{puzzle_id}' is not a MaRs or RAVEN id such as pd_tf2_78_M_ss1 or center_single_RAVEN_7_val")
-    answer = _letter_of_file(_text(record, "groundtruth"), puzzle_id)
-    if answer is None:
-        raise UserError(f"the groundtruth '{record['groundtruth']}' is not among the options of {puzzle_id}")
-    if "answer" not in record:
-        raise UserError("'answer' is missing")
-    predicted = _letter_of_file(str(record["answer"]), puzzle_id)
-    return Prediction(
-        id=puzzle_id,
-        **asdict(facts),
-        order=None,  # not recorded, so the letters here follow the options' file names
-        reply="\n".join(str(value) for key, value in record.items() if key not in ("id", "groundtruth")),
-        predicted=predicted,
-        answer=answer,
-        correct=predicted == answer,
-        status="ok" if predicted else "unparsed",
-    )
-
-
-def _letter_of_file(name: str, puzzle_id: str) -> str | None:
-    stem = PureWindowsPath(name.strip()).stem  # takes both kinds of slash
-    if "RAVEN_" in puzzle_id:
-        return LETTERS[int(stem)] if stem in list("01234567") else None
-    option = mars_name(stem)
-    own = option and option.part != "M" and puzzle_id.lower().endswith(option.puzzle_id.lower())
-    return LETTERS[int(option.part[1]) - 1] if option and own else None
-
-
-def _text(record: dict[str, Any], key: str) -> str:
-    if record.get(key) in (None, ""):
-        raise UserError(f"'{key}' is missing")
-    return str(record[key]).strip()
+    return importers.read_predictions(path)

@@ -3,7 +3,6 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from PIL import Image
 
@@ -26,8 +25,8 @@ from vcog_train.errors import UserError
 from vcog_train.files import digest_of
 from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.runs.metrics import PLAIN as PLAIN  # TEMPORARY
 
-PLAIN = "default"  # the name of the protocol in which nothing is changed
 SETTINGS = ("examples", "rounds", "inputs", "blank_matrix", "rotations")
 DESCRIBED = ("images_descriptions", "descriptions")
 
@@ -68,8 +67,9 @@ class Protocol:
 
     def follow_up(self, chat: Chat, reply: str, number: int) -> Chat:
         """Round `number`, from 2. The middle rounds eliminate and the last reflects; with two, it does both."""
-        tasks = [_ELIMINATE] * (number < self.rounds or self.rounds == 2) + [_REFLECT] * (number == self.rounds)
-        turns = [text_message("assistant", reply), text_message("user", " ".join([*tasks, _AGAIN]))]
+        last = f"{_ELIMINATE} {_REFLECT}" if self.rounds == 2 else _REFLECT
+        task = last if number == self.rounds else _ELIMINATE
+        turns = [text_message("assistant", reply), text_message("user", f"{task} {_AGAIN}")]
         return Chat([*chat.messages, *turns], chat.pictures)
 
     def without_reasoning(self) -> "Protocol":
@@ -92,7 +92,8 @@ class Protocol:
         assert sample.puzzle.descriptions
         for letter, option in zip(sample.letters, sample.order, strict=True):
             content.append(text_part(prompt.option_label.format(letter=letter)))
-            content += [{"type": "image"}] * shows_options
+            if shows_options:
+                content.append({"type": "image"})
             content.append(text_part(" " + " ".join(sample.puzzle.descriptions[option].split())))
         content.append(text_part(prompt.question))
         if shows_options:
@@ -122,18 +123,18 @@ def choose_prompt(settings: Eval, own: Prompt | None) -> Prompt:
 
 
 def protocol_name(settings: Eval, own: Prompt | None) -> str:
-    parts = [
-        choose_prompt(settings, own) != (own or THINK) and settings.prompt,
-        settings.examples and f"{settings.examples}-shot",
-        settings.rounds > 1 and f"{settings.rounds} rounds",
-        settings.inputs != "images" and settings.inputs.replace("images_", "images and ").replace("_", " "),
-        settings.blank_matrix and "blank matrix",
-        settings.rotations and "rotations",
-    ]
-    return ", ".join(str(part) for part in parts if part) or PLAIN
+    parts = {
+        settings.prompt: choose_prompt(settings, own) != (own or THINK),
+        f"{settings.examples}-shot": settings.examples > 0,
+        f"{settings.rounds} rounds": settings.rounds > 1,
+        settings.inputs.replace("images_", "images and ").replace("_", " "): settings.inputs != "images",
+        "blank matrix": settings.blank_matrix,
+        "rotations": settings.rotations,
+    }
+    return ", ".join(part for part, applies in parts.items() if applies) or PLAIN
 
 
-def protocol_settings(settings: Eval) -> dict[str, Any]:
+def protocol_settings(settings: Eval) -> dict[str, object]:
     return {name: getattr(settings, name) for name in SETTINGS}
 
 
@@ -173,7 +174,7 @@ def _description_problem(puzzle: Puzzle) -> str | None:
 
 def choose_examples(
     training: Sequence[Puzzle],
-    tested: Sequence[Sample],
+    tested: Sequence[Puzzle],
     solved: Callable[[Puzzle], Puzzle],
     settings: Eval,
     think: bool,
@@ -185,8 +186,8 @@ def choose_examples(
     """
     chooser = random.Random(f"examples/{seed}")
     first_letter = chooser.randrange(16)
-    templates = {sample.puzzle.template for sample in tested}
-    matrices = {sample.puzzle.matrix.digest for sample in tested}
+    templates = {puzzle.template for puzzle in tested}
+    matrices = {puzzle.matrix.digest for puzzle in tested}
     examples: list[Sample] = []
     for index in chooser.sample(range(len(training)), min(len(training), _MOST_CANDIDATES)):
         puzzle = training[index]
@@ -202,7 +203,9 @@ def choose_examples(
         examples.append(Sample(puzzle, order[turn:] + order[:turn]))
         if len(examples) == settings.examples:
             return tuple(examples)
-    needs = ", that the solver can explain" * think + ", with option descriptions" * (settings.inputs != "images")
+    needs = ", that the solver can explain" if think else ""
+    if settings.inputs != "images":
+        needs += ", with option descriptions"
     raise UserError(
         f"eval.examples={settings.examples} needs that many training templates that are not tested{needs}, and the "
         f"source has {len(examples)}. RAVEN has no training templates, and eval.split=all, eval.split=train and "

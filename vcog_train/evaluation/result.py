@@ -17,7 +17,7 @@ class Evaluation:
     folder: Path | None = None
 
     def __str__(self) -> str:
-        return summary(self.metrics.model_dump())
+        return summary(self.metrics)
 
     def __repr__(self) -> str:
         scores = ", ".join(f"{name} {score.accuracy:.1%}" for name, score in self.metrics.benchmarks.items())

@@ -1,44 +1,38 @@
-"""Scores one responder on a set of samples, into an output folder."""
+"""Scores one responder on a set of samples."""
 
 import logging
 import shutil
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from vcog_train.chat import Reply, Sample, read_thought
+from vcog_train.config import Eval
 from vcog_train.errors import UserError
-from vcog_train.evaluation.metrics import FORMAT, METRICS, measure
-from vcog_train.evaluation.predictions import PREDICTIONS, Prediction, read_predictions, write_predictions
-from vcog_train.evaluation.protocols import DESCRIBED, PLAIN, Protocol, descriptions_decide
+from vcog_train.evaluation.folder import PUZZLES as PUZZLES  # TEMPORARY
+from vcog_train.evaluation.folder import require_own as require_own  # TEMPORARY
+from vcog_train.evaluation.folder import store
+from vcog_train.evaluation.metrics import measure
+from vcog_train.evaluation.predictions import FinalReply, Prediction, read_own_predictions
+from vcog_train.evaluation.protocols import DESCRIBED, descriptions_decide, protocol_settings
 from vcog_train.evaluation.reply_cache import REPLY_CACHE, ReplyCache
-from vcog_train.evaluation.responders.controls import SOLVER_NOTE, first_shown, most_typical
-from vcog_train.evaluation.responders.opening import ChatResponder, Responder
-from vcog_train.files import contents, digest_of, read_versioned, write_json
+from vcog_train.evaluation.responders.controls import first_shown, most_typical
+from vcog_train.evaluation.responders.interface import Responder, Reuse
+from vcog_train.evaluation.result import Evaluation
+from vcog_train.evaluation.shards import Shard
+from vcog_train.files import digest_of
 from vcog_train.parallel import parallel_map
-from vcog_train.remote.client import ApiModel
+from vcog_train.runs.metrics import METRICS, Metrics, ScoredData
 from vcog_train.symbolic.check import error_kind
 from vcog_train.symbolic.scenes import Symbols
 from vcog_train.version import code_digest, version
 
 log = logging.getLogger(__name__)
 
-PUZZLES = "puzzles"  # the puzzles that were scored, for `vcog report`
-
 
 @dataclass(frozen=True)
-class Shard:
-    """This process's share of the samples."""
-
-    rank: int = 0
-    size: int = 1
-    gather: Callable[[Any], list[Any]] = lambda value: [value]
-
-
-@dataclass(frozen=True)
-class Identity:
+class Original:
     """What a puzzle is before a protocol changes it."""
 
     content: str
@@ -48,137 +42,121 @@ class Identity:
 @dataclass(frozen=True)
 class EvalSet:
     samples: Sequence[Sample]  # the rotations of a puzzle follow each other
-    identities: Mapping[str, Identity]  # by puzzle id
-    settings: dict[str, Any]  # whatever else decides the result
-    protocol: str = PLAIN
+    originals: Mapping[str, Original]  # by puzzle id
+    seed: int
+    settings: Eval
+    protocol: str  # its name
+    data: ScoredData
+    note: str | None = None
 
     @property
-    def digest(self) -> str:
-        return digest_of([(s.puzzle.id, s.answer, [picture.digest for picture in s.pictures]) for s in self.samples])
+    def identity(self) -> dict[str, object]:
+        shown = [(s.puzzle.id, s.answer, [picture.digest for picture in s.pictures]) for s in self.samples]
+        return {"seed": self.seed, **protocol_settings(self.settings), "samples": digest_of(shown)}
 
 
-def require_own(output: Path) -> None:
-    """The folder is new, or holds an evaluation of ours, finished or not."""
-    names = contents(output)
-    is_unfinished = (
-        REPLY_CACHE in names
-        and names <= {REPLY_CACHE, PREDICTIONS}
-        and (output / REPLY_CACHE).is_dir()
-        and all(name.removesuffix(".jsonl").isdecimal() for name in contents(output / REPLY_CACHE))
-    )
-    is_finished = METRICS in names and "settings" in read_versioned(output / METRICS, FORMAT)
-    if output.is_file() or (names and not is_unfinished and not is_finished):
-        raise UserError(f"{output} already exists and is not an evaluation: choose another output=")
-
-
-def evaluate(
-    responder: Responder, eval_set: EvalSet, about: dict[str, Any], output: Path, shard: Shard
-) -> dict[str, Any]:
-    """Returns the metrics. A finished evaluation is reused only if neither its settings nor our code have changed."""
-    settings = _settings(responder, eval_set)
-    earlier = shard.gather(read_versioned(output / METRICS, FORMAT) if (output / METRICS).exists() else None)[0]
-    is_stale = bool(earlier) and (earlier.get("version"), earlier.get("code")) != (version(), code_digest())
-    paid_for = None
-    if earlier:
-        before = earlier.get("settings", {})
-        if changed := [key for key in settings if before.get(key) != settings[key]]:
-            raise UserError(f"{output} holds results with another {' and '.join(changed)}: choose another output=")
-        if is_stale:
-            log.info("%s was scored by other code of vcog-train, so it is being scored again.", output)
-            paid_for = _paid_replies(responder, output)
-        elif not earlier["failed_requests"]:
+def run_evaluation(
+    responder: Responder, name: str, eval_set: EvalSet, output: Path | None, shard: Shard, step: int | None = None
+) -> Evaluation:
+    """What `output` holds already is reused as far as `responder.reuse` allows. `step` is a checkpoint's."""
+    settings = {"likelihood": False, **responder.identity(eval_set.samples), **eval_set.identity}
+    earlier = shard.first(lambda: Metrics.read(output) if output and (output / METRICS).exists() else None)
+    before = (earlier.settings or {}) if earlier else settings
+    if changed := [key for key in settings if before.get(key) != settings[key]]:
+        raise UserError(f"{output} holds results with another {' and '.join(changed)}: choose another output=")
+    is_stale = earlier is not None and _is_stale(earlier, responder.reuse, output)
+    stored: list[Prediction] = []
+    if output and earlier and not earlier.failed_requests:  # after failures, the reply cache has the other replies
+        if not is_stale:
             log.info("%s already holds these results.", output)
-            return earlier
+            return Evaluation(earlier, shard.first(lambda: read_own_predictions(output)), output)
+        if responder.reuse is Reuse.REPLIES:
+            stored = shard.first(lambda: read_own_predictions(output))
 
-    reply_cache, own = ReplyCache(output, shard.rank), slice(shard.rank, None, shard.size)
-    replies = paid_for[own] if paid_for else responder.answer(eval_set.samples[own], reply_cache)
-    shares = shard.gather(predict(responder, eval_set.samples[own], replies, reply_cache))
-    predictions, asked = [], Counter[str]()
-    for index, sample in enumerate(eval_set.samples):
-        labels = {
-            **asdict(eval_set.identities[sample.puzzle.id]),
-            "protocol": eval_set.protocol,
-            "rotation": asked[sample.puzzle.id] if settings.get("rotations") else None,
-            "descriptions_decide": descriptions_decide(sample.puzzle) if settings.get("inputs") in DESCRIBED else None,
-        }
-        asked[sample.puzzle.id] += 1
-        predictions.append(shares[index % shard.size][index // shard.size].model_copy(update=labels))
+    reply_cache = ReplyCache(None if responder.reuse is Reuse.NOTHING else output, shard.rank)
+    samples = shard.share(eval_set.samples)
+    replies = [p.as_reply() for p in shard.share(stored)] if stored else responder.answer(samples, reply_cache)
+    predictions = _labelled(
+        shard.merge(_predict(samples, replies, responder.likeliest(samples, reply_cache))), eval_set
+    )
     failed = [prediction.error for prediction in predictions if prediction.error]
     if len(failed) == len(predictions):
-        raise UserError(f"every request to {about['model']} failed, so there is no score. The last: {failed[-1]}")
-    metrics = {
-        "format": FORMAT,
-        "version": version(),
-        "code": code_digest(),
-        **about,
-        "protocol": eval_set.protocol,
-        "settings": settings,
-    }
-    metrics["failed_requests"] = len(failed)
-    metrics["benchmarks"] = measure(predictions)
-    if isinstance(responder, ChatResponder) and hasattr(responder.model, "parameters"):
-        metrics |= {"parameters": responder.model.parameters, "batch_size": responder.model.largest_batch}
-    if isinstance(responder, ChatResponder) and responder.lowered_budget:
-        metrics["lowered_max_new_tokens"] = responder.lowered_budget
-    if about["model"] == "solver":
-        metrics["note"] = SOLVER_NOTE
+        raise UserError(f"every request to {name} failed, so there is no score. The last: {failed[-1]}")
     if failed:
-        log.warning("%d requests failed and count as wrong. The same command retries just those.", len(failed))
-    if shard.rank == 0:
-        (output / REPLY_CACHE).mkdir(parents=True, exist_ok=True)  # marks the predictions as ours until the metrics do
-        if is_stale:
-            _keep_superseded(output, earlier)
-        write_predictions(output / PREDICTIONS, predictions)
-        write_json(output / METRICS, metrics)  # last, since it marks the evaluation as finished
+        log.warning(
+            "%d requests failed and count as wrong. With an output=, the same command retries them.", len(failed)
+        )
+    details = responder.details()
+    metrics = Metrics(
+        version=version(),
+        code=code_digest(),
+        model=name,
+        data=eval_set.data,
+        step=step,
+        protocol=eval_set.protocol,
+        settings=settings,
+        failed_requests=len(failed),
+        benchmarks=measure(predictions),
+        parameters=details.parameters,
+        batch_size=details.batch_size,
+        lowered_max_new_tokens=details.lowered_max_new_tokens,
+        note=details.note or eval_set.note,
+    )
+    result = Evaluation(metrics, predictions, output)
+    if output and shard.rank == 0:
+        store(result, output, superseded=earlier if is_stale else None)
     shard.gather(None)
-    if not failed:
-        reply_cache.discard()
-    return metrics
+    if output and not failed:
+        shutil.rmtree(output / REPLY_CACHE, ignore_errors=True)
+    return result
 
 
-def _paid_replies(responder: Responder, output: Path) -> list[Reply] | None:
-    """A server's replies are marked again and not bought again. Our code has a hand in all others."""
-    if not (isinstance(responder, ChatResponder) and isinstance(responder.model, ApiModel)):
-        return None
-    predictions = read_predictions(output)
-    if any(prediction.error for prediction in predictions):
-        return None
-    return [prediction.as_reply(matched=bool(responder.matcher)) for prediction in predictions]
+def _is_stale(earlier: Metrics, reuse: Reuse, output: Path | None) -> bool:
+    if reuse is Reuse.NOTHING:
+        log.info("%s may have changed since %s was scored, so it is being scored again.", earlier.model, output)
+        return True
+    if (earlier.version, earlier.code) != (version(), code_digest()):
+        log.info("%s was scored by other code of vcog-train, so it is being scored again.", output)
+        return True
+    return False
 
 
-def _keep_superseded(output: Path, earlier: dict[str, Any]) -> None:
-    folder = output / "superseded" / f"{earlier.get('version', '0.1.0')}-{digest_of(earlier)[:8]}"
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in contents(output) & {PREDICTIONS, METRICS}:
-        shutil.copyfile(output / name, folder / name)
-
-
-def _settings(responder: Responder, eval_set: EvalSet) -> dict[str, Any]:
-    settings = {**responder.identity, **eval_set.settings, "likelihood": False, "samples": eval_set.digest}
-    if isinstance(responder, ChatResponder):
-        protocol = responder.protocol
-        # `prompt` and `samples` name a plain chat. Examples, descriptions and later rounds add words of their own.
-        wording = None if protocol == Protocol(protocol.prompt) else protocol.digest(eval_set.samples)
-        settings |= {"likelihood": responder.scores_letters, "wording": wording}
-    return settings
-
-
-def predict(
-    responder: Responder, samples: Sequence[Sample], replies: Sequence[Reply], reply_cache: ReplyCache
-) -> list[Prediction]:
-    likeliest: Sequence[str | None] = [None] * len(samples)
-    if isinstance(responder, ChatResponder) and responder.scores_letters:
-        likeliest = responder.likeliest(samples, reply_cache)
+def _predict(samples: Sequence[Sample], replies: Sequence[Reply], likeliest: Sequence[str | None]) -> list[Prediction]:
     puzzles = {sample.puzzle.id: sample.puzzle for sample in samples}
     typical = dict(zip(puzzles, parallel_map(most_typical, puzzles.values(), len(puzzles) // 16), strict=True))
-    # The checker reads reasoning that goes through the options, and knows nothing of a matcher's mistakes.
-    has_kinds = not (isinstance(responder, ChatResponder) and responder.matcher)
     predictions = []
     for sample, reply, letter in zip(samples, replies, likeliest, strict=True):
-        control = first_shown(sample, typical[sample.puzzle.id])
-        prediction = Prediction.of(sample, reply, likeliest=letter, options_only=control)
-        if has_kinds and sample.puzzle.scenes and not prediction.correct and (thought := read_thought(reply.text)):
-            kind = error_kind(thought, Symbols.from_json(sample.puzzle.scenes), sample.order)
-            prediction = prediction.model_copy(update={"error_kind": kind})
-        predictions.append(prediction)
+        prediction = Prediction.of(sample, reply)
+        marks = {
+            "likeliest": letter,
+            "options_only": first_shown(sample, typical[sample.puzzle.id]),
+            "error_kind": None if prediction.correct else _error_kind(sample, reply),
+        }
+        predictions.append(prediction.model_copy(update=marks))
     return predictions
+
+
+def _error_kind(sample: Sample, reply: Reply) -> str | None:
+    # The checker reads reasoning that goes through the options, and knows nothing of a matcher's mistakes.
+    is_matched = isinstance(reply, FinalReply) and reply.matched is not None
+    thought = read_thought(reply.text)
+    if is_matched or not thought or not sample.puzzle.scenes:
+        return None
+    return error_kind(thought, Symbols.from_json(sample.puzzle.scenes), sample.order)
+
+
+def _labelled(predictions: Sequence[Prediction], eval_set: EvalSet) -> list[Prediction]:
+    """With what the set knows of each sample, and the sample itself does not."""
+    labelled, asked = [], Counter[str]()
+    is_described = eval_set.settings.inputs in DESCRIBED
+    for sample, prediction in zip(eval_set.samples, predictions, strict=True):
+        puzzle = sample.puzzle
+        labels = {
+            **asdict(eval_set.originals[puzzle.id]),
+            "protocol": eval_set.protocol,
+            "rotation": asked[puzzle.id] if eval_set.settings.rotations else None,
+            "descriptions_decide": descriptions_decide(puzzle) if is_described else None,
+        }
+        asked[puzzle.id] += 1
+        labelled.append(prediction.model_copy(update=labels))
+    return labelled

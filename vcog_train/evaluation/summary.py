@@ -1,62 +1,70 @@
 """Metrics as text for a terminal."""
 
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 from vcog_train.evaluation.people import describe_people
-from vcog_train.evaluation.protocols import PLAIN
-
-_LINES = {
-    "all_rotations_right": "right in every rotation",
-    "where_descriptions_decide": "on the puzzles that the descriptions can decide",
-    "options_only": "options-only control, which never sees the matrix",
-    "where_options_only_fails": "on the puzzles that this control gets wrong",
-    "letter_likelihood": "by option-letter likelihood, not by generation",
-}
-_BREAKDOWNS = {
-    "by_round": "round",
-    "by_level": "level",
-    "by_distractors": "distractors",
-    "by_configuration": "configuration",
-}
+from vcog_train.runs.metrics import PLAIN, BenchmarkScore, Metrics
 
 
-def percent(score: dict[str, Any]) -> str:
-    low, high = score["interval"]
-    return f"{score['accuracy']:.1%} ({score['correct']}/{score['total']}; 95% interval {100 * low:.1f} to {high:.1%})"
+def summary(metrics: Metrics) -> str:
+    if isinstance(metrics, dict):  # TEMPORARY
+        metrics = Metrics(model="", **metrics)  # TEMPORARY
+    lines = [] if metrics.protocol == PLAIN else [f"Protocol: {metrics.protocol}"]
+    for name, score in metrics.benchmarks.items():
+        chance = f", chance {score.chance:.1%}" if score.chance else ""
+        lines.append(f"{name}: {score}{chance}")
+        lines += [f"  {line}" for line in (*_caveats(score), *_comparisons(score), *_breakdowns(score))]
+    if metrics.note:
+        lines.append(metrics.note)
+    return "\n".join(lines)
 
 
-def summary(metrics: dict[str, Any]) -> str:
-    protocol = metrics.get("protocol")
-    lines = [f"Protocol: {protocol}"] if protocol not in (None, PLAIN) else []
-    for name, result in metrics["benchmarks"].items():
-        chance = f", chance {result['chance']:.1%}" if result["chance"] else ""
-        lines.append(f"{name}: {percent(result)}{chance}")
-        if seen := result.get("by_training", {}).get("seen"):
-            lines.append(
-                f"  this is on unseen puzzles; on those whose matrix or rules were trained on: {percent(seen)}"
-                if "including_seen" in result
-                else "  not a test of anything new: every puzzle's matrix or rules were trained on"
-            )
-        if "in_format" in result:
-            lines.append(f"  replies that keep to the format: {result['in_format']:.1%}")
-        if usage := result.get("usage"):
-            lines.append(f"  {', '.join(f'{count:,} ' + kind.replace('_', ' ') for kind, count in usage.items())}")
-        if "all_rotations_right" in result:
-            lines.append(f"  the mean of {result['total']} replies to {result['puzzles']} puzzles")
-            if (letters := result["letters"])["bias"] is not None:
-                chosen = "   ".join(f"{letter}: {count}" for letter, count in letters["chosen"].items())
-                lines.append(f"  letters chosen  {chosen}   (bias {letters['bias']:.1%})")
-        if (tied := result.get("undecidable_by_descriptions")) is not None:
-            lines.append(f"  the descriptions cannot decide {tied} of {result['puzzles']} puzzles")
-        if failed := ", ".join(f"{n} {status}" for status, n in result["statuses"].items() if n and status != "ok"):
-            lines.append(f"  counted as wrong: {failed}")
-        lines += [f"  {title}: {percent(result[key])}" for key, title in _LINES.items() if key in result]
-        if "people" in result:
-            lines.append(f"  {describe_people(result['people'])}")
-        for key, title in _BREAKDOWNS.items():
-            if groups := result.get(key):
-                counts = (f"{group}: {score['correct']}/{score['total']}" for group, score in groups.items())
-                lines.append(f"  {title}  {'   '.join(counts)}")
-        if kinds := result.get("error_kinds"):
-            lines.append(f"  errors  {'   '.join(f'{kind}: {count}' for kind, count in kinds.items())}")
-    return "\n".join([*lines, *filter(None, [metrics.get("note")])])
+def _caveats(score: BenchmarkScore) -> Iterator[str]:
+    if score.including_seen:
+        yield f"this is on unseen puzzles; on those whose matrix or rules were trained on: {score.by_training['seen']}"
+    elif "seen" in score.by_training:
+        yield "not a test of anything new: every puzzle's matrix or rules were trained on"
+    if score.in_format is not None:
+        yield f"replies that keep to the format: {score.in_format:.1%}"
+    if score.usage:
+        yield ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in score.usage.items())
+    if score.all_rotations_right:
+        yield f"the mean of {score.total} replies to {score.puzzles} puzzles"
+        if score.letters and score.letters.bias is not None:
+            yield f"letters chosen  {_row(score.letters.chosen)}   (bias {score.letters.bias:.1%})"
+    if score.undecidable_by_descriptions is not None:
+        yield f"the descriptions cannot decide {score.undecidable_by_descriptions} of {score.puzzles} puzzles"
+    if failed := ", ".join(f"{count} {status}" for status, count in score.statuses.items() if count and status != "ok"):
+        yield f"counted as wrong: {failed}"
+
+
+def _comparisons(score: BenchmarkScore) -> Iterator[str]:
+    others = {
+        "right in every rotation": score.all_rotations_right,
+        "on the puzzles that the descriptions can decide": score.where_descriptions_decide,
+        "options-only control, which never sees the matrix": score.options_only,
+        "on the puzzles that this control gets wrong": score.where_options_only_fails,
+        "by option-letter likelihood, not by generation": score.letter_likelihood,
+    }
+    yield from (f"{title}: {other}" for title, other in others.items() if other)
+    if score.people:
+        yield describe_people(score.people.model_dump())
+
+
+def _breakdowns(score: BenchmarkScore) -> Iterator[str]:
+    breakdowns = {
+        "round": score.by_round,
+        "level": score.by_level,
+        "distractors": score.by_distractors,
+        "configuration": score.by_configuration,
+    }
+    for title, groups in breakdowns.items():
+        if groups:
+            counts = {name: f"{group.correct}/{group.total}" for name, group in groups.items()}
+            yield f"{title}  {_row(counts)}"
+    if score.error_kinds:
+        yield f"errors  {_row(score.error_kinds)}"
+
+
+def _row(values: Mapping[str, object]) -> str:
+    return "   ".join(f"{name}: {value}" for name, value in values.items())

@@ -56,7 +56,7 @@ def unless_cut_off(
 ) -> Iterator[tuple[int, Reply]]:
     """Stops if the first replies are all cut off.
 
-    They are held back until one is whole, so that none is stored to be met again once the server has more room.
+    They are held back until one is complete, so that none is stored to be met again once the server has more room.
     """
     held: list[tuple[int, Reply]] = []
     for index, reply in replies:

@@ -65,8 +65,7 @@ class ApiModel:
         self.lowered_budget: int | None = None  # what the server took, if it refused the default
         # The public names can be the same for two models or servers.
         endpoint = digest_of([name, parts.netloc.rpartition("@")[2], parts.path.rstrip("/"), parts.query])
-        self.identity: dict[str, Any] = {"model": self._name, "base_url": self._shown_url, "endpoint": endpoint}
-        logging.getLogger("httpx2").setLevel(logging.WARNING)  # it logs each URL with its credentials
+        self.identity = {"model": self._name, "base_url": self._shown_url, "endpoint": endpoint}
 
     def budget(self, settings: Eval | Teacher, setting: str) -> Budget:
         return Budget(settings.max_new_tokens or self._provider.max_new_tokens, setting, not settings.max_new_tokens)
@@ -101,10 +100,13 @@ class ApiModel:
             tokens = (self.lowered_budget or max_new_tokens) if may_lower else max_new_tokens
             reply = self._ask(client, chats[index], tokens, temperature, may_lower)
             hidden = self._secrets.hidden
-            return replace(reply, text=hidden(reply.text), reasoning=reply.reasoning and hidden(reply.reasoning))
+            return replace(
+                reply, text=hidden(reply.text), reasoning=hidden(reply.reasoning) if reply.reasoning else None
+            )
 
         failures = 0
-        with client, closing(_as_finished(ask, len(chats), self._settings.concurrency)) as finished:
+        asked = _as_finished(ask, len(chats), self._settings.concurrency)
+        with self._secrets.kept_out_of_logs(), client, closing(asked) as finished:
             for index, reply in finished:
                 failures = failures + 1 if reply.error else 0
                 if failures >= MAX_FAILURES_IN_A_ROW:
@@ -127,7 +129,7 @@ class ApiModel:
         return variables[0], ""
 
     def _ask(self, client: Any, chat: Chat, max_new_tokens: int, temperature: float, may_lower: bool) -> Reply:
-        parameters: dict[str, Any] = {"model": self._model, self._limit_name: max_new_tokens}
+        parameters: dict[str, object] = {"model": self._model, self._limit_name: max_new_tokens}
         if self._takes_temperature:
             parameters["temperature"] = temperature
         malformed = Reply("", error=f"{self._shown_url} did not answer with a chat reply: check the base_url")
@@ -160,7 +162,7 @@ class ApiModel:
                 log.info("The server of %s allows about %d tokens for a reply.", self._name, tokens)
                 self.lowered_budget = tokens
 
-    def _adapt(self, complaint: str, sent: dict[str, Any]) -> bool:
+    def _adapt(self, complaint: str, sent: dict[str, object]) -> bool:
         """Reasoning models refuse some parameters, and a model's name does not always say which."""
         if not _UNSUPPORTED.search(complaint):
             return False

@@ -1,10 +1,13 @@
 """What may be stored or shown of a served model and its server: no folder of the user's, and no credential."""
 
 import base64
+import logging
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import PureWindowsPath
 from typing import Any
-from urllib.parse import SplitResult, parse_qsl, unquote
+from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from vcog_train.config import Recipe
 from vcog_train.remote.providers import is_api_model
@@ -70,6 +73,7 @@ class Secrets:
                 spellings = (private, private.replace("\\", "\\\\"), private.replace("\\", "/"))
                 stand_ins |= dict.fromkeys(spellings, shown)
         longest_first = sorted(stand_ins, key=len, reverse=True)
+        self._url = url
         self._stand_ins = {text: stand_ins[text] for text in longest_first if len(text) >= _MIN_SECRET_LENGTH}
         self._tokens = [re.compile(rf"(?<!\w){re.escape(token)}(?!\w)") for token in sorted(tokens) if len(token) > 3]
 
@@ -77,6 +81,25 @@ class Secrets:
         for secret, stand_in in self._stand_ins.items():
             text = text.replace(secret, stand_in)
         return text
+
+    @contextmanager
+    def kept_out_of_logs(self) -> Iterator[None]:
+        """The SDKs' HTTP client logs each request's whole URL, if the program shows INFO lines."""
+
+        def without_url(line: logging.LogRecord) -> bool:
+            if isinstance(line.args, tuple):
+                line.args = tuple(public_url(self._url) if self._is_own_url(part) else part for part in line.args)
+            return True
+
+        logger = logging.getLogger("httpx2")
+        logger.addFilter(without_url)
+        try:
+            yield
+        finally:
+            logger.removeFilter(without_url)
+
+    def _is_own_url(self, value: object) -> bool:
+        return str(value).startswith(f"{self._url.scheme}://") and urlsplit(str(value)).hostname == self._url.hostname
 
     def brief(self, error: str) -> str:
         """An error is not scored, so short tokens and any home folder can go as well."""

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, JsonValue, SerializerFunctionWrapHandler, ValidationError, model_serializer
+from pydantic import BaseModel, SerializerFunctionWrapHandler, ValidationError, model_serializer
 
 from vcog_train.errors import UserError
 from vcog_train.files import StrPath, read_versioned, write_json
@@ -109,7 +109,7 @@ class Metrics(_Part, frozen=True):
     data: ScoredData | None = None
     step: int | None = None  # of a checkpoint
     protocol: str = PLAIN
-    settings: dict[str, JsonValue] | None = None  # all that decides the result; its keys depend on the responder
+    settings: dict[str, object] | None = None  # all that decides the result; its keys depend on the responder
     failed_requests: int | None = None
     benchmarks: dict[str, BenchmarkScore]
     parameters: int | None = None

@@ -1,12 +1,13 @@
 """Scoring replies that exist already."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from vcog_train.errors import UserError
+from vcog_train.evaluation.importers import one_evaluation, read_predictions
 from vcog_train.evaluation.metrics import measure
-from vcog_train.evaluation.predictions import PREDICTIONS, Prediction, read_predictions, write_predictions
+from vcog_train.evaluation.predictions import PREDICTIONS, Prediction, write_predictions
 from vcog_train.evaluation.result import Evaluation
 from vcog_train.files import StrPath, new_folder
 from vcog_train.runs.metrics import METRICS, PLAIN, Metrics
@@ -25,7 +26,7 @@ def score(predictions: StrPath | Sequence[Prediction], output: StrPath | None = 
         path = Path(predictions).expanduser()
         name, found = _name(path.resolve()), read_predictions(path)
     else:
-        name, found = "predictions", list(predictions)
+        name, found = "predictions", one_evaluation(_placed(predictions))
     if not found:
         raise UserError("the list of predictions is empty")
     metrics = Metrics(
@@ -41,6 +42,15 @@ def score(predictions: StrPath | Sequence[Prediction], output: StrPath | None = 
             write_predictions(stage / PREDICTIONS, found)
             metrics.write(stage / METRICS)
     return Evaluation(metrics, found, folder)
+
+
+def _placed(predictions: Iterable[object]) -> Iterator[tuple[str, Prediction]]:
+    for index, prediction in enumerate(predictions):
+        if not isinstance(prediction, Prediction):
+            raise UserError(
+                f"predictions[{index}] is of type {type(prediction).__name__}: give a Prediction, or a file"
+            )
+        yield f"predictions[{index}]", prediction
 
 
 def _name(path: Path) -> str:

@@ -2,14 +2,18 @@
 
 import math
 import random
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 
 import cv2
 import numpy as np
 
 from vcog_train.chat import Reply, Sample, write_answer, write_reply
+from vcog_train.evaluation.reply_cache import ReplyCache
+from vcog_train.evaluation.responders.interface import Details, Identity, Responder
+from vcog_train.parallel import parallel_map
 from vcog_train.puzzles.puzzle import Puzzle
 
 SOLVER_NOTE = "The solver was developed on the 480 MaRs-VQA puzzles, and its abstentions count as wrong (unparsed)."
@@ -63,3 +67,19 @@ CONTROLS: dict[str, Callable[[int, Sample], Reply]] = {
     "options-only": _options_only,
     "solver": _solver,
 }
+
+
+@dataclass(frozen=True)
+class Control(Responder):
+    name: str
+    seed: int
+
+    def identity(self, samples: Sequence[Sample]) -> Identity:
+        return {"model": self.name}
+
+    def answer(self, samples: Sequence[Sample], reply_cache: ReplyCache) -> list[Reply]:
+        work = 0 if self.name == "random" else len(samples)  # a guess is not worth a process
+        return list(parallel_map(partial(CONTROLS[self.name], self.seed), samples, work))
+
+    def details(self) -> Details:
+        return Details(note=SOLVER_NOTE if self.name == "solver" else None)

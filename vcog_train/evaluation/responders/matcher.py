@@ -1,14 +1,16 @@
 """Chooses the option that is most like a description, with an image-text model such as SigLIP or CLIP."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import torch
 import transformers
 from safetensors import SafetensorError
+from transformers import BatchEncoding, BatchFeature
+from transformers.modeling_outputs import BaseModelOutputWithPooling
 
 from vcog_train.errors import UserError, first_line
-from vcog_train.model.loading import Base
+from vcog_train.model.loading import PretrainedVLM
+from vcog_train.model.quiet import quiet_transformers
 from vcog_train.puzzles.images import Picture
 from vcog_train.runs.model_files import SMALL_FILES, is_local, model_folder
 
@@ -16,16 +18,15 @@ from vcog_train.runs.model_files import SMALL_FILES, is_local, model_folder
 class Matcher:
     """It is loaded at once, so that a bad name is found before any reply is paid for."""
 
+    @quiet_transformers()
     def __init__(self, name: str, device: torch.device | None = None) -> None:
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
         folder = model_folder(name, SMALL_FILES)
         try:
             config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
             if not hasattr(transformers.MODEL_MAPPING[type(config)], "get_text_features"):
                 raise ValueError(f"it is a {config.model_type} model, and not one like SigLIP or CLIP")
             self._processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=False)
-            base = Base(str(folder) if is_local(name) else name, folder, config, self._processor)
+            base = PretrainedVLM(str(folder) if is_local(name) else name, folder, config, self._processor)
             _ = base.weight_files
             self._model, report = transformers.AutoModel.from_pretrained(
                 folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False, output_loading_info=True
@@ -59,6 +60,8 @@ class Matcher:
             self._embeddings[picture.digest] = self._embed(self._model.get_image_features, pixels)
         return self._embeddings[picture.digest]
 
-    def _embed(self, encoder: Any, inputs: Any) -> torch.Tensor:
+    def _embed(
+        self, encoder: Callable[..., BaseModelOutputWithPooling], inputs: BatchEncoding | BatchFeature
+    ) -> torch.Tensor:
         vector = encoder(**inputs.to(self._model.device), return_dict=True).pooler_output[0]
         return torch.nn.functional.normalize(vector, dim=0).cpu()
