@@ -39,7 +39,7 @@ def test_without_an_output_nothing_is_written(source, tmp_path, monkeypatch, cap
 def test_all_of_a_list_is_scored_in_its_order_and_comes_back_as_it_was_stored(puzzles, tmp_path):
     listed = [*puzzles[::-4], replace(puzzles[-1], id=f"copy/{puzzles[-1].id}")]
     result = evaluate("random", listed, tmp_path)
-    assert [p.id for p in result.predictions] == [p.id for p in listed]
+    assert [p.id for p in result.predictions] == [p.id for p in result.puzzles] == [p.id for p in listed]
     assert evaluate("random", listed, tmp_path) == result
 
 

@@ -11,7 +11,7 @@ from vcog_train.evaluation.statistics import interval
 from vcog_train.puzzles.puzzle import LETTERS
 from vcog_train.runs.metrics import FORMAT as FORMAT  # TEMPORARY
 from vcog_train.runs.metrics import METRICS as METRICS  # TEMPORARY
-from vcog_train.runs.metrics import BenchmarkScore, Letters, People, Score
+from vcog_train.runs.metrics import BenchmarkScore, Letters, Score
 from vcog_train.suites import benchmark_named
 
 Key = TypeVar("Key", str, int)
@@ -51,7 +51,7 @@ def _benchmark(name: str, everything: Predictions) -> BenchmarkScore:
     predictions = headline(everything)
     benchmark = benchmark_named(name, predictions[0].layout)
     options = [len(p.order) if p.order else benchmark.options for p in predictions]
-    statuses, people = Counter(p.status for p in predictions), beside_people(predictions)
+    statuses = Counter(p.status for p in predictions)
     by_layout, has_configurations = _by(predictions, lambda p: p.layout), benchmark.grouped_by == "configuration"
     controlled = _if_all(predictions, lambda p: p.options_only)
     described = _if_all(predictions, lambda p: p.descriptions_decide)
@@ -70,7 +70,7 @@ def _benchmark(name: str, everything: Predictions) -> BenchmarkScore:
         in_format=fmean(bool(p.in_format) for p in with_format) if with_format else None,
         usage=_usage(everything) or None,
         error_kinds=dict(Counter(p.error_kind for p in predictions if p.error_kind).most_common()) or None,
-        people=People.model_validate(people) if people else None,
+        people=beside_people(predictions),
         letter_likelihood=_if_any(_if_all(predictions, lambda p: p.likeliest), lambda p: p.likeliest == p.answer),
         options_only=_if_any(controlled, lambda p: p.options_only == p.answer),
         where_options_only_fails=_if_any([p for p in controlled if p.options_only != p.answer]),

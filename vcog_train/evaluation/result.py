@@ -1,10 +1,12 @@
 """What an evaluation gives back."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from vcog_train.evaluation.predictions import Prediction
 from vcog_train.evaluation.summary import summary
+from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.runs.metrics import Metrics
 
 
@@ -15,6 +17,7 @@ class Evaluation:
     metrics: Metrics
     predictions: list[Prediction]
     folder: Path | None = None
+    puzzles: Sequence[Puzzle] = field(default=(), compare=False)  # as they were before any protocol; `score` has none
 
     def __str__(self) -> str:
         return summary(self.metrics)

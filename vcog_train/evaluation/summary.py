@@ -48,7 +48,7 @@ def _comparisons(score: BenchmarkScore) -> Iterator[str]:
     }
     yield from (f"{title}: {other}" for title, other in others.items() if other)
     if score.people:
-        yield describe_people(score.people.model_dump())
+        yield describe_people(score.people)
 
 
 def _breakdowns(score: BenchmarkScore) -> Iterator[str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from vcog_train.chat import Sample
 from vcog_train.config import Overrides, Recipe, flatten
+from vcog_train.data_prep.manifest import Manifest
 from vcog_train.data_prep.prepared import write_manifest, write_split
 from vcog_train.data_prep.seen import Seen
 from vcog_train.errors import UserError
@@ -118,7 +119,7 @@ def evaluate(
                 _tell_run(run, result.metrics)
         if folder and run and chosen.eval.checkpoints == "all":
             _score_checkpoints(responder, eval_set, run, folder, shard)
-    return result
+    return replace(result, puzzles=[puzzle for _, puzzle in asked.placed])
 
 
 def _eval_set(asked: EvalPuzzles, recipe: Recipe, resolved: ResolvedModel | None, seen: Seen | None) -> EvalSet:
@@ -171,7 +172,7 @@ def _keep_puzzles(asked: EvalPuzzles, seed: int, folder: Path) -> None:
             write_split(
                 stage, name, (Sample.shuffled(p, seed) for split, p in asked.placed if split == name), think=False
             )
-        write_manifest(stage, {"benchmarks": sorted({puzzle.benchmark for _, puzzle in asked.placed})})
+        write_manifest(stage, Manifest(benchmarks=sorted({puzzle.benchmark for _, puzzle in asked.placed})))
 
 
 def _tell_run(run: Path, metrics: Metrics) -> None:
