@@ -13,7 +13,7 @@ from vcog_train.chat import DIRECT, THINK, Reply, Sample, chat_for, write_reply
 from vcog_train.config import Grpo
 from vcog_train.data_prep.prepared import Prepared
 from vcog_train.errors import UserError
-from vcog_train.model.loading import Base
+from vcog_train.model.loading import PretrainedVLM
 from vcog_train.model.tokens import Tokenizer
 from vcog_train.puzzles.images import Picture
 from vcog_train.rewards import REWARDS
@@ -48,7 +48,7 @@ def opened(prepared, tmp_path):
 def test_sft_supervises_our_target(family, prompt, puzzles, tiny_model, tmp_path):
     model, dataset = str(tiny_model(family)), to_dataset(puzzles, think=prompt.think, seed=3)
     trainer = trl.SFTTrainer(model, trl.SFTConfig(tmp_path, max_length=None, **QUICK), train_dataset=dataset)
-    base, shown = Base.open(model, None), Sample.shuffled(puzzles[0], 3)
+    base, shown = PretrainedVLM.open(model, None), Sample.shuffled(puzzles[0], 3)
     ours = Tokenizer(base.processor, base.family).with_reply(chat_for(shown, prompt), write_reply(shown, prompt.think))
     labels = trainer.data_collator([dataset[0]])["labels"][0]
     # TRL also supervises the line break that the template puts after the end of the turn.

@@ -12,15 +12,15 @@ from timing import read_job, report
 
 from vcog_train.cli.main import main
 from vcog_train.model.decoding.greedy import Decoder
-from vcog_train.model.loading import Base
+from vcog_train.model.loading import PretrainedVLM
 from vcog_train.training.grpo.rewards import Earned, WeightedRewards
 from vcog_train.training.grpo.rollouts import Rollouts
 from vcog_train.training.monitor import Monitor
 
 if __name__ == "__main__":
     job, clock = read_job(), Clock()
-    load, first_replies, end_step = Base.load, Rollouts.require_signal, Monitor.on_step_end
-    Base.load = lambda *args, **kwargs: clock.watch(load(*args, **kwargs), job["vision"])
+    load, first_replies, end_step = PretrainedVLM.load, Rollouts.require_signal, Monitor.on_step_end
+    PretrainedVLM.load = lambda *args, **kwargs: clock.watch(load(*args, **kwargs), job["vision"])
     Rollouts.require_signal = lambda self: clock.mark() or first_replies(self)
     Monitor.on_step_end = lambda *args, **kwargs: end_step(*args, **kwargs) or clock.mark()
     if not job["adapter"]:

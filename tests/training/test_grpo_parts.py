@@ -13,7 +13,7 @@ from vcog_train.model.adapters import add_lora
 from vcog_train.model.decoding.greedy import Decoder
 from vcog_train.model.decoding.sampling import sample
 from vcog_train.model.kernels.fused import fuse_lora
-from vcog_train.model.loading import Base
+from vcog_train.model.loading import PretrainedVLM
 from vcog_train.model.packs import pack
 from vcog_train.model.tokens import Tokenizer
 from vcog_train.symbolic.generator.generate import generate
@@ -67,7 +67,7 @@ def test_equal_rewards_give_no_advantage_whatever_the_rounding():
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_token_is_where_its_draw_falls_in_a_plain_forward_pass(family, tiny_model, monkeypatch):
-    base = Base.open(str(tiny_model(family)), None)
+    base = PretrainedVLM.open(str(tiny_model(family)), None)
     model, tokenizer = base.load(torch.float32, CPU).eval(), Tokenizer(base.processor, base.family)
     prompts, features = [tokenizer.prompt(chat_for(each, THINK)) for each in SAMPLES], HeldFeatures(model, tokenizer)
     features.replace(prompts)
@@ -108,7 +108,7 @@ def test_loss_and_gradient_equal_trls(
     from datasets import Dataset
     from transformers import AutoModelForImageTextToText
 
-    base = Base.open(str(tiny_model(family)), None)
+    base = PretrainedVLM.open(str(tiny_model(family)), None)
     tokenizer, encode = Tokenizer(base.processor, base.family), base.processor.tokenizer.encode
     samples, replies = [SAMPLES[0], SAMPLES[2], SAMPLES[0]], []
     for shown in samples[:2]:  # two that are equal, one that parts from them, and one that is cut off
