@@ -165,7 +165,7 @@ def test_another_trainers_name_leads_to_ours(key, meant):
         load_recipe("vcog", {key: "1"})
 
 
-@pytest.mark.parametrize("command", ["train", "eval", "prepare", "generate", "export nothing"])
+@pytest.mark.parametrize("command", ["train", "eval model=solver", "prepare", "generate", "export nothing"])
 @pytest.mark.parametrize("key", ["qqqq", "data", "train.qqqq"])
 def test_no_error_lists_many_keys(vcog, command, key, tmp_path):
     message = vcog(*command.split(), f"{key}=1", f"output={tmp_path / 'out'}", fails=True)
