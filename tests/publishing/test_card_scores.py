@@ -7,14 +7,20 @@ import shutil
 import pytest
 
 from vcog_train.cli.main import main
-from vcog_train.model.loading import Base
+from vcog_train.model.loading import PretrainedVLM
 from vcog_train.publishing.card import model_card
 from vcog_train.publishing.card_scores import own_scores
+from vcog_train.runs.export_record import ExportRecord
 from vcog_train.runs.resolving import resolve_model
 
 
+def card_of(values):
+    return model_card(ExportRecord.model_validate(values))
+
+
 def figure(correct, total):
-    return {"correct": correct, "total": total, "accuracy": correct / total, "interval": [0.0, 1.0]}
+    sizes = {"puzzles": total, "templates": total}
+    return {"correct": correct, "total": total, "accuracy": correct / total, "interval": [0.0, 1.0]} | sizes
 
 
 def benchmark(score, **more):
@@ -47,8 +53,8 @@ def scores(folder, record, tmp_path):
         metrics["data"] |= data or {}
         (tmp_path / "metrics.json").write_text(json.dumps(metrics))
         resolved = resolve_model(str(folder / "run"))
-        record["export"]["scores"] = own_scores(resolved, Base.open(resolved.base, None), [str(tmp_path)])
-        return model_card(record).split("## Scores")[1].split("## Use")[0]
+        record["export"]["scores"] = own_scores(resolved, PretrainedVLM.open(resolved.base, None), [str(tmp_path)])
+        return card_of(record).split("## Scores")[1].split("## Use")[0]
 
     return text
 
@@ -90,5 +96,17 @@ def test_another_set_that_is_scored_whole_is_a_test(scores):
 
 def test_the_split_is_not_said_to_be_by_template_where_it_may_not_be(record):
     record["data"]["benchmarks"] = ["custom"]
-    assert "| The source's own, where it states one. Otherwise: custom puzzles one by one" in model_card(record)
-    assert "| Dealt by vcog-train, whatever split the source states" in model_card(record | {"first_format": 1})
+    assert "| The source's own, where it states one. Otherwise: custom puzzles one by one" in card_of(record)
+    assert "| Dealt by vcog-train, whatever split the source states" in card_of(record | {"first_format": 1})
+
+
+def test_an_export_of_the_first_format_opens_with_its_scores_on_unseen_puzzles(record):
+    about = {"benchmark": "mars", "source": "s", "split": "paper", "scored": ["test"], "limit": None, "protocol": []}
+    record["export"]["scores"] = [benchmark(figure(7, 10), by_training=MIXED, **about)]
+    (score,) = ExportRecord.model_validate(record | {"format": 1}).export.scores
+    assert (score.correct, score.total, score.including_seen.accuracy) == (1, 4, 0.7)
+
+
+def test_grpos_rewards_are_listed_with_their_weights(record):
+    record["recipe"]["train"]["method"] = "grpo"
+    assert re.search(r"weighted \S+ for the answer, \S+ for the format and \S+ for true claims \|", card_of(record))

@@ -17,7 +17,8 @@ from transformers import AutoProcessor
 
 from vcog_train.chat import THINK, Sample, chat_for
 from vcog_train.cli.main import main
-from vcog_train.model.loading import Base, _import_bitsandbytes_offline
+from vcog_train.compat import import_bitsandbytes_offline
+from vcog_train.model.loading import PretrainedVLM
 from vcog_train.model.memory import Memory
 from vcog_train.model.provenance import public_record
 from vcog_train.model.tokens import Tokenizer
@@ -25,6 +26,8 @@ from vcog_train.publishing import write as exporting
 from vcog_train.publishing.card import model_card
 from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.runs.export_record import ExportRecord
+from vcog_train.workflows.export import export
 
 FILES = ["matrix.png", "A.png", "B.png", "C.png", "D.png"]
 QUICK = ("train.max_steps=2", "train.save_every=1", "image_size=64", "eval.max_new_tokens=8")
@@ -65,6 +68,10 @@ def record_of(folder):
     return json.loads((folder / "vcog.json").read_text())
 
 
+def card_of(values):
+    return model_card(ExportRecord.model_validate(values))
+
+
 def examples(card):
     return [token.content for token in MarkdownIt().parse(card) if token.type == "fence"]
 
@@ -93,7 +100,9 @@ def test_the_cards_example_replies_as_the_run(
     folder, base = exported(run, f"merge={merge}"), tiny_model(family)
     names = run_example(folder, base)
     ids = names["inputs"]["input_ids"][0].tolist()
-    assert ids == training_ids(Base.open(str(base), 64), [Picture.from_file(folder.cwd() / name) for name in FILES])
+    assert ids == training_ids(
+        PretrainedVLM.open(str(base), 64), [Picture.from_file(folder.cwd() / name) for name in FILES]
+    )
     # The base ships sampling and a repetition penalty.
     reply = names["processor"].decode(names["output"][0, len(ids) :]).strip()
     ask = ["ask", *FILES, "eval.max_new_tokens=8", "eval.precision=fp32"]
@@ -116,7 +125,7 @@ def test_the_cards_example_replies_as_the_run(
 @pytest.mark.parametrize("family", ["qwen2_vl", "qwen3_vl"])
 def test_qwen_vl_utils_gives_the_tokens_of_training(family, trained_run, tiny_model, exported, puzzle):
     folder = exported(trained_run(family, *QUICK), "merge=true")
-    names, base = run_example(folder), Base.open(str(tiny_model(family)), 64)
+    names, base = run_example(folder), PretrainedVLM.open(str(tiny_model(family)), 64)
     code = examples((folder / "README.md").read_text())[1]
     sizes = [(5, 5), (30, 3000), (700, 700), (42, 43), (48, 80), *np.random.default_rng(0).integers(10, 200, (45, 2))]
     for start in range(0, len(sizes), 5):
@@ -160,6 +169,16 @@ def test_an_old_style_base_keeps_the_runs_size_and_loses_its_paths(tiny_model, t
     assert record_of(tmp_path / "out")["base"].items() >= {"name": "me/tiny", "revision": "a" * 40}.items()
 
 
+def test_an_export_from_python_says_what_it_wrote_and_where(run, hub, tmp_path, capfd):
+    capfd.readouterr()
+    written = export(str(run), str(tmp_path / "out"))
+    assert (written.folder, written.url) == (tmp_path / "out", None) and capfd.readouterr().out == ""
+    assert written.record.stored() == record_of(written.folder) and written.record.export.check.same_answers == 2
+    uploaded = export(written.folder, repo="me/tuned")
+    assert uploaded.url.endswith("me/tuned") and uploaded.record.export == written.record.export
+    assert len(repr(uploaded)) < 300
+
+
 def test_a_bf16_merge_reports_its_drift(run, vcog, tmp_path):
     said = vcog("export", run, f"output={tmp_path / 'out'}", "merge=true", "precision=bf16")
     check = record_of(tmp_path / "out")["export"]["check"]
@@ -177,7 +196,7 @@ def test_a_vision_adapter_is_merged_unless_told_otherwise(trained_run, exported)
 
 
 def test_a_four_bit_run_keeps_its_quantised_base(trained_run, tiny_model, exported, puzzle, monkeypatch):
-    _import_bitsandbytes_offline()
+    import_bitsandbytes_offline()
     layers = pytest.importorskip("bitsandbytes.nn.modules")
     monkeypatch.setattr(layers, "has_avx512bf16", lambda: False)  # that kernel needs wider layers than the tiny model's
     run = trained_run("qwen2_vl", *QUICK, "train.quantize=4bit")
@@ -216,7 +235,7 @@ def test_a_stopped_export_leaves_nothing(run, tmp_path, monkeypatch):
 
 
 def test_mistakes_are_refused_before_any_model_is_loaded(run, tiny_model, vcog, tmp_path, monkeypatch, hub):
-    monkeypatch.setattr(Base, "load", None)
+    monkeypatch.setattr(PretrainedVLM, "load", None)
     out = f"output={tmp_path / 'out'}"
     empty = shutil.copytree(run, tmp_path / "empty")
     (empty / "adapter" / "adapter_model.safetensors").write_bytes(b"\2\0\0\0\0\0\0\0{}")
@@ -265,10 +284,10 @@ def test_the_card_has_only_these_weights_scores_and_says_what_they_are(run, vcog
 
     record = record_of(tmp_path / "second")
     (tested,) = (score for score in record["export"]["scores"] if score["scored"] == ["test"])
-    tested["by_training"] = {"seen": {"total": 7}}
-    assert "No test score" not in model_card(record)
+    tested["by_training"] = {"seen": tested["by_training"]["unseen"]}
+    assert "No test score" not in card_of(record)
     record["recipe"]["data"]["split"] = "none"  # so what was scored as `test` was trained on
-    assert "No test score" in model_card(record)
+    assert "No test score" in card_of(record)
 
     checkpoint = run / "checkpoint-1"
     assert card("third", checkpoint).strip() == "**No test score has been measured for these weights.**"
@@ -284,8 +303,9 @@ def test_users_text_stays_text_and_mars_is_non_commercial(run, exported):
     record["data"]["benchmarks"] = ["mars"]
     record["recipe"]["data"] |= {"reasoning": "teacher", "annotations": "notes/mine.json"}
     record["recipe"]["data"]["teacher"]["model"] = "openai:/srv/models/big"
-    record = public_record(record, record["base"])
-    card = model_card(record)
+    private = ExportRecord.model_validate(record)
+    record |= public_record(private, private.base).stored()
+    card = card_of(record)
     assert "/srv" not in str(record) and "notes/" not in str(record) and "Written by a model, big" in card
     _, metadata, body = card.split("---\n", 2)
     assert yaml.safe_load(metadata)["license"] == "cc-by-nc-3.0" and "non-commercial use only" in body
@@ -345,7 +365,7 @@ def test_an_upload_that_cannot_work_is_refused_first(token, words, message, run,
     hub.add("models/me/closed", private=True)
     hub.add("models/me/other", private=True).files["model.safetensors"] = b"precious"
     monkeypatch.setenv("HF_TOKEN", token)
-    monkeypatch.setattr(Base, "load", None)
+    monkeypatch.setattr(PretrainedVLM, "load", None)
     said = vcog("export", run, f"output={tmp_path / 'out'}", *words, fails=True)
     assert message in said and "secret" not in said and not (tmp_path / "out").exists()
     assert len(hub.repos) == 3 and not any(repo.commits for repo in hub.repos.values())
@@ -357,7 +377,7 @@ def test_a_failed_upload_is_retried_from_the_kept_export(run, hub, vcog, monkeyp
     retry = shlex.split(said.split("run: ")[1])
     repo, hub.refuse_commits = hub.repos["models/me/tuned"], False
     assert not repo.files
-    monkeypatch.setattr(Base, "load", None)
+    monkeypatch.setattr(PretrainedVLM, "load", None)
     (run / retry[2] / "private-notes.txt").write_text("not part of the export")
     vcog(*retry[1:])
     assert not repo.private and "adapter_model.safetensors" in repo.files and "private-notes.txt" not in repo.files

@@ -5,10 +5,14 @@ import shutil
 
 import pytest
 
-from vcog_train.evaluation.predictions import Prediction, read_predictions, write_predictions
+from vcog_train.evaluation.importers import read_predictions
+from vcog_train.evaluation.predictions import Prediction, write_predictions
 from vcog_train.reporting import charts
-from vcog_train.reporting.panels import gather, panels
+from vcog_train.reporting.entries import gather
+from vcog_train.reporting.headlines import headline
+from vcog_train.reporting.panels import panels
 from vcog_train.workflows.report import kept_puzzles
+from vcog_train.workflows.score import score
 
 
 def answer(name, content=None, correct=True, **others):
@@ -22,16 +26,14 @@ def compared(tmp_path):
 
     def run(*evaluations):
         for number, predictions in enumerate(evaluations):
-            (tmp_path / str(number)).mkdir()
-            (tmp_path / str(number) / "metrics.json").write_text('{"format": 1}')
-            write_predictions(tmp_path / str(number) / "predictions.jsonl", predictions)
+            score(predictions, tmp_path / str(number))
         return panels(gather([tmp_path], kept_puzzles)[0])
 
     return run
 
 
 def gaps(found):
-    return [row["gap"].mean for panel in found for row in charts.headline(panel)["rows"] if row["gap"]]
+    return [row.gap.mean for panel in found for row in headline(panel).rows if row.gap]
 
 
 MARS, RAVEN = "md_tf1_1_M_ss1", "center_single_RAVEN_7_val"
@@ -60,8 +62,8 @@ def test_equal_pixels_under_several_names_all_count(compared):
         [answer("a", "x"), answer("b", "x"), answer("c", "y", False)],
         [answer(name, content, benchmark="theirs") for name, content in ("dx", "ex", "fy")],
     )
-    first, second = charts.headline(panel)["rows"]
-    assert (first["puzzles"], first["accuracy"], second["gap"].mean) == pytest.approx((3, 2 / 3, 1 / 3))
+    first, second = headline(panel).rows
+    assert (first.score.puzzles, first.score.accuracy, second.gap.mean) == pytest.approx((3, 2 / 3, 1 / 3))
 
 
 def test_predictions_without_content_take_it_from_their_puzzles(vcog, tmp_path):
@@ -73,7 +75,7 @@ def test_predictions_without_content_take_it_from_their_puzzles(vcog, tmp_path):
         write_predictions(output / "predictions.jsonl", old)
     shutil.copytree(tmp_path / "scores" / "1", tmp_path / "scores" / "3")
     found = panels(gather([tmp_path / "scores"], kept_puzzles)[0])
-    assert [[s.evaluations[0].folder.name for s in panel.series] for panel in found] == [["1", "3"], ["2"]]
+    assert [[s.entries[0].folder.name for s in panel.series] for panel in found] == [["1", "3"], ["2"]]
 
 
 def test_figures_are_of_unseen_puzzles(compared, vcog, tmp_path):
@@ -83,9 +85,11 @@ def test_figures_are_of_unseen_puzzles(compared, vcog, tmp_path):
         ]
 
     (panel,) = compared(responder("ac", seen="a"), responder("abcd", seen="b"), responder("a", seen="abcd"))
-    first, second, third = charts.headline(panel)["rows"]
-    assert (first["accuracy"], first["including_seen"], third["accuracy"]) == pytest.approx((1 / 3, 1 / 2, 1 / 4))
-    assert (second["gap"].mean, second["gap"].basis) == (0.5, "on the 2 puzzles that neither saw")
+    first, second, third = headline(panel).rows
+    assert (first.score.accuracy, first.score.including_seen, third.score.accuracy) == pytest.approx(
+        (1 / 3, 1 / 2, 1 / 4)
+    )
+    assert (second.gap.mean, second.gap.basis) == (0.5, "on the 2 puzzles that neither saw")
     assert [len(points) for _, points in charts.by_group(panel).points] == [2, 2, 3]
     vcog("report", tmp_path, f"output={tmp_path / 'report.html'}")
     page = (tmp_path / "report.html").read_text()

@@ -11,7 +11,8 @@ from PIL import Image
 
 from vcog_train.cli.main import main
 from vcog_train.data_prep.sources import read_source
-from vcog_train.evaluation.predictions import read_predictions, write_predictions
+from vcog_train.evaluation.importers import read_predictions
+from vcog_train.evaluation.predictions import write_predictions
 from vcog_train.workflows.report import report
 
 MARKUP = '</script><!--<script><img src=x onerror="document.title=1"> {{ 7 * 7 }} & \u2028 <b>bold</b>'

@@ -85,6 +85,7 @@ def test_a_silent_failure_stops_the_study_before_training(vcog, stand_in, tiny_m
         (["lmms_eval.include_path=/no/tasks"], "is not a folder"),
         (["lmms_eval.limt=3"], "lmms_eval.limt is not valid"),
         (["lmms_eval.tasks=hallusion_bench_image"], "lmms_eval.judge=true"),
+        (["eval.rounds=2"], "eval.rounds has no effect"),
         (["also=solver"], "solver is not one"),
     ],
 )

@@ -15,10 +15,8 @@ from vcog_train.evaluation.paired import difference
 from vcog_train.studies.formats import Table
 from vcog_train.studies.specification import load_study
 
-QUICK = [
-    *("seeds=0", "data.limit=2", "image_size=56", "eval.max_new_tokens=2", "eval.likelihood=false"),
-    *("train.max_steps=1", "train.batch_size=2", "train.precision=fp32", "lora.rank=2"),
-]
+SCORING = ["seeds=0", "data.limit=2", "image_size=56", "eval.max_new_tokens=2", "eval.likelihood=false"]
+TRAINING = ["train.max_steps=1", "train.batch_size=2", "train.precision=fp32", "lora.rank=2"]
 
 
 def read_table(output, name):
@@ -35,7 +33,8 @@ def shared(tmp_path_factory):
 @pytest.fixture
 def study(vcog, tiny_model, source):
     def run(name, output, *more, **options):
-        words = [f"output={output}", f"model={tiny_model()}", f"data.source={source}", *QUICK, *more]
+        quick = SCORING if name in ("table3", "table8") else SCORING + TRAINING
+        words = [f"output={output}", f"model={tiny_model()}", f"data.source={source}", *quick, *more]
         return vcog("study", name, *words, **options)
 
     return run
@@ -75,7 +74,7 @@ def test_a_finished_run_is_reused_and_no_model_stays_loaded(study, vcog, tiny_mo
         gc.collect()
         return sum(issubclass(type(thing), PreTrainedModel) for thing in gc.get_objects())
 
-    words = [f"model={tiny_model()}", f"data.source={source}", *QUICK[1:]]
+    words = [f"model={tiny_model()}", f"data.source={source}", *SCORING[1:-1], *TRAINING]
     vcog("train", *words, f"output={tmp_path / 'own'}")
     output = tmp_path / "study"
     run = shutil.copytree(tmp_path / "own", output / "runs" / "vcog-seed0")
@@ -133,6 +132,11 @@ def test_a_users_study_has_means_differences_and_its_own_test_sets(vcog, source,
         ("table4", ["also=/no/model"], "no model folder"),
         ("table4", ["lmms_eval.limit=1"], "does not use lmms-eval"),
         ("table3", ["model=solver"], "is for language models"),
+        ("table3", ["train.epochs=2"], "trains no model"),
+        ("table3", ["data.reasoning=none"], "trains no model"),
+        ("table3", ["eval.checkpoints=all"], "no cell that takes it"),
+        ("table8", ["data.split=paper"], "no cell that takes it"),
+        ("table4", ["grpo.group_size=2"], "needs recipe=vcog_grpo"),
     ],
 )
 def test_a_bad_cell_stops_the_study_before_any_work(name, words, cause, study, tmp_path):

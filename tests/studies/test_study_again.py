@@ -104,3 +104,4 @@ def test_every_row_is_scored_on_the_test_split_of_a_source_that_is_trained_on(tm
     assert splits() == ["test", "test", None] * 2
     assert splits(only="base") == ["test", "test", None]
     assert splits(**{"eval.split": "all"}) == ["all"] * 6
+    assert splits(**{"eval.split": "auto"}) == ["test", "test", "auto"] * 2

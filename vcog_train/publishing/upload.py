@@ -12,9 +12,10 @@ from huggingface_hub.errors import RepositoryNotFoundError
 from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from vcog_train.errors import UserError, first_line
-from vcog_train.files import read_text, read_versioned
+from vcog_train.files import read_text
 from vcog_train.publishing.card import CARD, for_hub
-from vcog_train.runs.resolving import EXPORT_FORMAT, EXPORT_RECORD, OWN_RECORD
+from vcog_train.runs.export_record import ExportRecord
+from vcog_train.runs.layout import EXPORT_RECORD, OWN_RECORD
 
 # What a loader would pick up. Other files in a repository are the user's, and are left alone.
 _MODEL_FILES = (
@@ -55,7 +56,7 @@ class Repository:
 
     def upload(self, export: Path) -> str:
         """Replaces any earlier export, so that adapter and merged files never mix. Returns the address."""
-        names = export_files(export)
+        names = read_export(export).export.files  # and nothing that has been put in its folder since
         card = for_hub(read_text(export / CARD), self.name).encode()
         with self._asking():
             stale = [CommitOperationDelete(name) for name in self._model_files() if name not in names]
@@ -98,10 +99,10 @@ class Repository:
             raise UserError(f"cannot upload to {self.name} on the Hugging Face Hub ({cause})") from None
 
 
-def export_files(export: Path) -> list[str]:
-    """Only what the export wrote is uploaded, whatever else has been put in its folder since."""
-    listed = read_versioned(export / EXPORT_RECORD, EXPORT_FORMAT)["export"]["files"]
+def read_export(export: Path) -> ExportRecord:
+    """Refuses one that has lost a file."""
+    record = ExportRecord.read(export / EXPORT_RECORD)
     present = {path.name for path in export.iterdir() if path.is_file()}
-    if missing := [name for name in listed if name not in present]:
+    if missing := [name for name in record.export.files if name not in present]:
         raise UserError(f"{export} has lost {missing[0]}: export the run again")
-    return listed
+    return record

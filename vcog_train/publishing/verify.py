@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 from peft import PeftModel
-from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers import AutoModelForImageTextToText, AutoProcessor, ProcessorMixin
 
 from vcog_train.chat import Chat, Prompt, Sample, chat_for, write_answer, write_reply
 from vcog_train.errors import UserError
-from vcog_train.model.loading import Base
+from vcog_train.model.loading import PretrainedVLM
 from vcog_train.model.tokens import Tokenizer
+from vcog_train.runs.export_record import ExportCheck
 
 TOLERANCE = 1e-4  # of the largest logit
 
@@ -26,16 +26,17 @@ class Probe:
     letter: int  # which of them holds the answer's letter
 
     @torch.no_grad()
-    def logits(self, model: Any) -> torch.Tensor:
+    def logits(self, model: torch.nn.Module) -> torch.Tensor:
         """[targets, vocabulary]"""
-        inputs = {name: value.to(model.device) for name, value in self.inputs.items()}
+        device = next(model.parameters()).device
+        inputs = {name: value.to(device) for name, value in self.inputs.items()}
         logits = model(**inputs, use_cache=False, logits_to_keep=self.targets).logits[0].float().cpu()
         if not logits.isfinite().all():
             raise UserError("the model's logits are not finite: its weights are damaged, or try precision=fp32")
         return logits
 
 
-def read_probes(export: Path, base: Base, prompt: Prompt, samples: Sequence[Sample]) -> list[Probe]:
+def read_probes(export: Path, base: PretrainedVLM, prompt: Prompt, samples: Sequence[Sample]) -> list[Probe]:
     """Refuses an export whose processor does not give the tokens and pixels of training."""
     processor = AutoProcessor.from_pretrained(export, trust_remote_code=False)
     if processor.image_processor.size != base.processor.image_processor.size:
@@ -52,7 +53,11 @@ def read_probes(export: Path, base: Base, prompt: Prompt, samples: Sequence[Samp
         if not all(torch.equal(inputs[name], value) for name, value in pixels.items()):
             raise _failed(f"its processor gives other pixels than training did for {sample.puzzle.id}")
         given = torch.tensor([trained.target[:-1]])
-        more = {"input_ids": given, "attention_mask": given * 0 + 1, "mm_token_type_ids": given * 0}
+        more = {
+            "input_ids": given,
+            "attention_mask": torch.ones_like(given),
+            "mm_token_type_ids": torch.zeros_like(given),
+        }
         inputs |= {name: torch.cat([inputs[name], value], dim=1) for name, value in more.items() if name in inputs}
         wrong = write_answer(sample.letters.replace(sample.answer, "")[0])
         rival = tokenizer.with_reply(chat, reply.removesuffix(write_answer(sample.answer)) + wrong).target
@@ -61,7 +66,7 @@ def read_probes(export: Path, base: Base, prompt: Prompt, samples: Sequence[Samp
     return probes
 
 
-def _stock_inputs(processor: Any, chat: Chat) -> dict[str, torch.Tensor]:
+def _stock_inputs(processor: ProcessorMixin, chat: Chat) -> dict[str, torch.Tensor]:
     return dict(
         processor.apply_chat_template(
             chat.with_images(), add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
@@ -69,7 +74,7 @@ def _stock_inputs(processor: Any, chat: Chat) -> dict[str, torch.Tensor]:
     )
 
 
-def load_stock(export: Path, base: Path | None, device: torch.device, **options: Any) -> Any:
+def load_stock(export: Path, base: Path | None, device: torch.device, **options: object) -> torch.nn.Module:
     """`base` is the folder of an adapter's base model."""
     model = AutoModelForImageTextToText.from_pretrained(
         base or export, device_map={"": device}, use_safetensors=True, trust_remote_code=False, **options
@@ -83,15 +88,21 @@ def require_equal(found: Sequence[torch.Tensor], expected: Sequence[torch.Tensor
         raise _failed(f"its logits differ by up to {difference:.2g} from those of {source}")
 
 
-def compare(probes: Sequence[Probe], found: Sequence[torch.Tensor], expected: Sequence[torch.Tensor]) -> dict[str, Any]:
+def compare(
+    probes: Sequence[Probe],
+    found: Sequence[torch.Tensor],
+    expected: Sequence[torch.Tensor],
+    update_error: float | None = None,
+) -> ExportCheck:
     same = [ours.argmax(-1) == theirs.argmax(-1) for ours, theirs in zip(found, expected, strict=True)]
-    return {
-        "puzzles": len(probes),
-        "logit_difference": _largest_difference(found, expected),
-        "tokens": sum(map(len, same)),
-        "same_tokens": sum(int(row.sum()) for row in same),
-        "same_answers": sum(int(row[probe.letter]) for row, probe in zip(same, probes, strict=True)),
-    }
+    return ExportCheck(
+        puzzles=len(probes),
+        logit_difference=_largest_difference(found, expected),
+        tokens=sum(map(len, same)),
+        same_tokens=sum(int(row.sum()) for row in same),
+        same_answers=sum(int(row[probe.letter]) for row, probe in zip(same, probes, strict=True)),
+        update_error=update_error,
+    )
 
 
 def _largest_difference(found: Sequence[torch.Tensor], expected: Sequence[torch.Tensor]) -> float:

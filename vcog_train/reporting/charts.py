@@ -1,30 +1,15 @@
 """What the report's charts show. Both axes run from 0 to 1, and the template draws them."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
 
-from vcog_train.evaluation.paired import compare
 from vcog_train.evaluation.people import people_on
 from vcog_train.evaluation.predictions import Prediction
-from vcog_train.puzzles.names import RAVEN_CONFIGURATIONS
+from vcog_train.reporting.headlines import reference_levels
 from vcog_train.reporting.panels import Panel, Seeds, Series, split
-from vcog_train.studies.table import BENCHMARKS, pooled
-
-REFERENCES = {"chance": "chance", "options_only": "options only", "people": "people"}
-OUTCOMES = {
-    "right": "right",
-    "perception": "misread the picture",
-    "rule": "wrong rule",
-    "choice": "right reasoning, wrong option",
-    "wrong": "wrong option",
-    "unparsed": "no answer found",
-    "truncated": "ran out of tokens",
-    "error": "request failed",
-}
+from vcog_train.studies.pooling import PooledScore, pooled
 
 
 @dataclass(frozen=True)
@@ -46,44 +31,14 @@ class Chart:
     joined: bool = False
 
 
-def outcome(prediction: Prediction) -> str:
-    if prediction.status != "ok":
-        return prediction.status
-    return "right" if prediction.correct else prediction.error_kind if prediction.error_kind in OUTCOMES else "wrong"
-
-
-def headline(panel: Panel) -> dict[str, Any]:
-    first, rows = panel.series[0].predictions, []
-    for series in panel.series:
-        counts = Counter(outcome(p) for seed in series.headline for p in seed)
-        rows.append(
-            pooled(series.seeds)
-            | {
-                "series": series,
-                "gap": compare(series.predictions, first) if series is not panel.series[0] else None,
-                "outcomes": [(kind, counts[kind], counts[kind] / counts.total()) for kind in OUTCOMES if counts[kind]],
-            }
-        )
-    names = {
-        "title": panel.title,
-        "benchmark": panel.benchmark,
-        "puzzles": len({p.content for p in first}),
-        "templates": len({p.template for p in first}),
-        "name": BENCHMARKS.get(panel.benchmark, panel.benchmark),
-    }
-    return names | {"rows": rows, "references": _references(rows)}
-
-
 def by_group(panel: Panel) -> Chart | None:
-    like_raven = all(p.layout in RAVEN_CONFIGURATIONS.values() for p in panel.series[0].predictions)
-    name = "configuration" if like_raven or panel.benchmark in ("raven", "i-raven", "raven-fair") else "level"
-    groups = [
-        {
-            group: pooled(seeds)
-            for group, seeds in split(s.headline, lambda p: p.level if name == "level" else p.layout).items()
-        }
-        for s in panel.series
-    ]
+    name = panel.benchmark.grouped_by
+
+    def group_of(prediction: Prediction) -> str | None:
+        group = prediction.level if name == "level" else prediction.layout
+        return None if group is None else str(group)
+
+    groups = [{group: pooled(seeds) for group, seeds in split(s.headline, group_of).items()} for s in panel.series]
     names = sorted(set().union(*groups))
     if len(names) < 2:
         return None
@@ -96,13 +51,13 @@ def by_group(panel: Panel) -> Chart | None:
     references = [
         (kind, x - 0.44 * width, x + 0.44 * width, y)
         for group, x in centres.items()
-        for kind, y in _references([scores[group] for scores in groups if group in scores]).items()
+        for kind, y in reference_levels([scores[group] for scores in groups if group in scores]).items()
     ]
-    return Chart(panel.title, name.capitalize(), [(x, str(g)) for g, x in centres.items()], points, references)
+    return Chart(panel.title, name.capitalize(), [(x, g) for g, x in centres.items()], points, references)
 
 
 def by_size(panel: Panel, references: dict[str, float]) -> Chart | None:
-    sizes = {s.number: n for s in panel.series if (n := s.evaluations[0].metrics.get("parameters"))}
+    sizes = {s.number: n for s in panel.series if (n := s.entries[0].metrics.parameters)}
     if not sizes:
         return None
     least, most = math.floor(math.log10(min(sizes.values())) - 0.05), math.ceil(math.log10(max(sizes.values())) + 0.05)
@@ -121,9 +76,11 @@ def by_step(panel: Panel, references: dict[str, float]) -> Chart | None:
     for series in panel.series:
         steps: dict[int, Seeds] = defaultdict(list)
         benchmark = series.predictions[0].benchmark
-        for saved in (saved for evaluation in series.evaluations for saved in evaluation.checkpoints()):
-            steps[saved.metrics["step"]].append([p for p in saved.predictions if p.benchmark == benchmark])
-        curves += [(series, steps)] * bool(steps)
+        for entry in series.entries:
+            for step, predictions in entry.checkpoints().items():
+                steps[step].append([p for p in predictions if p.benchmark == benchmark])
+        if steps:
+            curves.append((series, steps))
     if not curves:
         return None
     last = max(max(steps) for _, steps in curves)
@@ -138,9 +95,11 @@ def by_step(panel: Panel, references: dict[str, float]) -> Chart | None:
 
 
 def by_difficulty(panel: Panel) -> Chart | None:
-    """Templates in up to four equal bands of people's accuracy. RAVEN's is known only by configuration."""
+    """Templates in up to four equal bands of people's accuracy. Some benchmarks have no such figures."""
+    if not (panel.benchmark.people and panel.benchmark.people.known_by == "template"):
+        return None
     shares = defaultdict(list)
-    for p in panel.series[0].predictions if panel.benchmark == "mars" else ():
+    for p in panel.series[0].predictions:
         if (share := people_on(p)) is not None:
             shares[p.template].append(share)
     ranked, count = sorted(shares, key=lambda template: fmean(shares[template])), min(4, len(shares) // 3)
@@ -154,9 +113,9 @@ def by_difficulty(panel: Panel) -> Chart | None:
         }
         points.append((series, [_point((b + 0.5) / count + shift, s, series.label) for b, s in scores.items()]))
         references |= {
-            ("people", (b + 0.06) / count, (b + 0.94) / count, s["people"])
+            ("people", (b + 0.06) / count, (b + 0.94) / count, s.people)
             for b, s in scores.items()
-            if s["people"] is not None
+            if s.people is not None
         }
     ticks = [(0.5 / count, "hardest"), (1 - 0.5 / count, "easiest")]
     return Chart(
@@ -164,14 +123,9 @@ def by_difficulty(panel: Panel) -> Chart | None:
     )
 
 
-def _references(scores: Sequence[dict[str, Any]]) -> dict[str, float]:
-    known = {kind: [score[kind] for score in scores if score[kind] is not None] for kind in REFERENCES}
-    return {kind: fmean(values) for kind, values in known.items() if values}
-
-
-def _point(x: float, score: dict[str, Any], what: str) -> Point:
-    figures = f"{score['accuracy']:.1%} ({100 * score['low']:.1f} to {score['high']:.1%}) of {score['puzzles']} puzzles"
-    return Point(x, score["accuracy"], f"{what}: {figures}", score["low"], score["high"])
+def _point(x: float, score: PooledScore, what: str) -> Point:
+    figures = f"{score.accuracy:.1%} ({100 * score.low:.1f} to {score.high:.1%}) of {score.puzzles} puzzles"
+    return Point(x, score.accuracy, f"{what}: {figures}", score.low, score.high)
 
 
 def _shifts(count: int, room: float) -> list[float]:

@@ -4,9 +4,10 @@ import csv
 import io
 import re
 from dataclasses import dataclass
-from typing import Any
 
 SUFFIXES = ("md", "csv", "tex")
+
+Value = str | bool | int | float | None
 
 _TEX = {
     **{special: f"\\{special}" for special in "&%$#_{}"},
@@ -26,13 +27,17 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     notes: list[str]
-    records: list[dict[str, Any]]  # the same figures unrounded, one to a column
+    records: list[dict[str, Value]]  # the same figures unrounded, one to a column
 
     @classmethod
-    def of(cls, title: str, shown: list[dict[str, str]], notes: list[str], records: list[dict[str, Any]]) -> "Table":
+    def of(cls, title: str, shown: list[dict[str, str]], notes: list[str], records: list[dict[str, Value]]) -> "Table":
         """Leaves out the columns that are empty."""
         header = [name for name in shown[0] if any(row[name] for row in shown)]
         return cls(title, header, [[row[name] for name in header] for row in shown], notes, records)
+
+    def column(self, name: str) -> list[str]:
+        """Of the CSV."""
+        return [str(record.get(name)) for record in self.records]
 
     def files(self) -> dict[str, bytes]:
         """By suffix."""
@@ -78,7 +83,7 @@ def _latex(text: str) -> str:
     return "".join(_TEX.get(character, character) for character in " ".join(text.split()))
 
 
-def _spreadsheet(value: Any) -> Any:
+def _spreadsheet(value: Value) -> Value:
     if isinstance(value, str):
         return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
     return round(value, 6) if isinstance(value, float) else value

@@ -1,6 +1,7 @@
 """What a study has written into its folder, so that a repeat replaces only that and loses no finished row."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +10,11 @@ from pydantic import BaseModel, ValidationError
 
 from vcog_train.config import Recipe
 from vcog_train.errors import UserError
-from vcog_train.evaluation import metrics
 from vcog_train.files import read_versioned, write_bytes, write_json
-from vcog_train.runs.resolving import read_run, result
+from vcog_train.remote.public import served_name
+from vcog_train.runs.layout import result
+from vcog_train.runs.metrics import METRICS, Metrics
+from vcog_train.runs.record import read_run
 from vcog_train.studies.formats import SUFFIXES, Table
 from vcog_train.studies.specification import Cell, Model, Row, Study, Variant, rows_of
 
@@ -41,14 +44,25 @@ class StudyRecord(BaseModel, frozen=True):
     format: int = FORMAT
     table: Table
     cells: list[ScoredCell]
-    written: list[str] = []  # digests of the table's files; format 1 has none
+    written: list[str] = []  # digests of the table's files
 
     @classmethod
     def read(cls, path: Path) -> "StudyRecord":
         try:
-            return cls.model_validate(read_versioned(path, FORMAT))
+            record = cls.model_validate(read_versioned(path, FORMAT))
         except ValidationError:
             raise UserError(f"{path} is not the record of a study: move it away, or choose another output=") from None
+        return record._from_format_1() if record.format == 1 else record
+
+    def _from_format_1(self) -> "StudyRecord":
+        """It had no digests, and named a served model by its path."""
+        table = replace(
+            self.table,
+            rows=[list(map(_without_served_paths, row)) for row in self.table.rows],
+            notes=list(map(_without_served_paths, self.table.notes)),
+        )
+        cells = [cell.model_copy(update={"label": _without_served_paths(cell.label)}) for cell in self.cells]
+        return StudyRecord(table=table, cells=cells, written=list(map(_digest, self.table.files().values())))
 
     @classmethod
     def find(cls, output: Path, name: str) -> "StudyRecord | None":
@@ -59,7 +73,7 @@ class StudyRecord(BaseModel, frozen=True):
 def require_own_tables(output: Path, name: str) -> list[str]:
     """Each file that the table would replace is just as a study wrote it. Returns their digests."""
     record = StudyRecord.find(output, name)
-    ours = (record.written or [_digest(data) for data in record.table.files().values()]) if record else []
+    ours = record.written if record else []
     found = []
     for path in (output / f"{name}.{suffix}" for suffix in SUFFIXES):
         if path.exists() or path.is_symlink():
@@ -87,18 +101,21 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
+def _without_served_paths(text: str) -> str:
+    return re.sub(r"\b[a-z]+:[^\s,;]*[^\s,;.)]", lambda match: served_name(match[0]), text)
+
+
 def earlier_cells(study: Study, record: StudyRecord, output: Path) -> list[Cell]:
     """The evaluations of an earlier table that are still there."""
     cells = []
     for scored in record.cells:
         folder = output / scored.folder
-        if (folder / metrics.METRICS).is_file():
+        if (folder / METRICS).is_file():
             parts = folder.name.split("-")[:-1]  # MODEL[-PROTOCOL][-TEST]-seedN
-            rows = [each["row"].split("/") for each in record.table.records]
+            rows = [name.split("/") for name in record.table.column("row")]
             names = max((row for row in rows if row == parts[: len(row)]), key=len, default=parts[:1])
             row = Row(names[0], "".join(names[1:]), scored.label, None)
-            found = read_versioned(folder / metrics.METRICS, metrics.FORMAT)
-            scoring = Recipe(model=found["model"], image_size=scored.image_size)
+            scoring = Recipe(model=Metrics.read(folder).model, image_size=scored.image_size)
             cells.append(finished_cell(study, row, "".join(parts[len(names) :]), scored.seed, scoring, output))
     return cells
 
@@ -108,7 +125,7 @@ def finished_cell(study: Study, row: Row, test: str, seed: int, untrained: Recip
     cell = Cell(row, test, seed, None, untrained, has_source=True)
     if (row.model in study.models and not study.models[row.model].train) or not result(output / cell.run):
         return cell
-    recipe = Recipe.model_validate(read_run(output / cell.run)["recipe"])
+    recipe = read_run(output / cell.run).recipe
     return replace(cell, training=recipe, scoring=recipe)
 
 
@@ -121,7 +138,7 @@ def joined(study: Study, cells: Sequence[Cell], earlier: Sequence[Cell]) -> tupl
         models.setdefault(cell.row.model, Model(label=cell.row.label, responder=responder))
         protocols.setdefault(cell.row.protocol, Variant())
         tests.setdefault(cell.test, Variant())
-    whole = study.model_copy(update={"models": models, "protocols": protocols, "tests": tests})
-    rows = {row.name: row for row in rows_of(whole, {cell.row.model for cell in every})}
+    extended = study.model_copy(update={"models": models, "protocols": protocols, "tests": tests})
+    rows = {row.name: row for row in rows_of(extended, {cell.row.model for cell in every})}
     ordered = sorted(every, key=lambda c: (list(rows).index(c.row.name), list(tests).index(c.test), c.seed))
-    return whole, [replace(c, row=replace(c.row, against=rows[c.row.name].against)) for c in ordered]
+    return extended, [replace(c, row=replace(c.row, against=rows[c.row.name].against)) for c in ordered]

@@ -1,14 +1,15 @@
 """The study file, and the cells that it stands for: models x protocols x test sets x seeds."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints, ValidationError
 
-from vcog_train.config import Recipe, Section, bundled, flatten, load_recipe, read_yaml
+from vcog_train.config import Overrides, Recipe, Section, bundled, flatten, load_recipe, read_yaml
+from vcog_train.config.loading import with_rewards_listed
 from vcog_train.errors import UserError
 from vcog_train.evaluation.responders.opening import public_name
 from vcog_train.files import digest_of
@@ -18,12 +19,13 @@ RUNS, EVALS = "runs", "evals"
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9_]{1,40}$")]  # these become folders' names
 
 _OWN_KEYS = ("recipe", "seeds", "only", "also")
+_LMMS_EVAL = "lmms_eval."
 _SCORING_KEYS = ("eval.", "api.")
 
 
 class Variant(Section):
     label: str | None = None
-    settings: dict[str, Any] = Field(default_factory=dict)
+    settings: dict[str, object] = Field(default_factory=dict)
 
 
 class Model(Variant):
@@ -60,13 +62,16 @@ class LmmsEval(Section):
     batch_size: int = Field(default=1, ge=1)
     judge: bool = False  # allows the judged tasks
 
+    def task(self, name: str) -> Task:
+        return self.shown.get(name, Task())
+
 
 class Study(Section):
     format: Literal[1] = 1
     title: str
     description: str = ""
     recipe: str = "vcog"
-    settings: dict[str, Any] = Field(default_factory=dict)
+    settings: dict[str, object] = Field(default_factory=dict)
     seeds: tuple[Annotated[int, Field(ge=0, lt=2**32)], ...] = Field(default=(0, 1, 2), min_length=1)
     models: dict[Name, Model] = Field(min_length=1)
     protocols: dict[Name, Variant] = Field(default={"": Variant()}, min_length=1)
@@ -98,6 +103,7 @@ class Cell:
     training: Recipe | None
     scoring: Recipe  # its model is the base, even where a run is to be scored
     has_source: bool  # false where a run is scored on its own test split
+    scoring_keys: frozenset[str] = frozenset()  # the user's settings that reach its scoring
 
     @property
     def run(self) -> Path:
@@ -108,14 +114,25 @@ class Cell:
         return Path(EVALS, "-".join(filter(None, (self.row.model, self.row.protocol, self.test, f"seed{self.seed}"))))
 
 
-def load_study(name: str, overrides: Mapping[str, str]) -> tuple[Study, list[Cell]]:
+def _flat(settings: Overrides) -> dict[str, object]:
+    return dict(flatten(with_rewards_listed(settings)))
+
+
+def recipe_settings(overrides: Overrides) -> dict[str, object]:
+    """Those that are for the cells' recipes."""
+    return {
+        key: value for key, value in _flat(overrides).items() if key not in _OWN_KEYS and not key.startswith(_LMMS_EVAL)
+    }
+
+
+def load_study(name: str, overrides: Overrides) -> tuple[Study, list[Cell]]:
     """`overrides` are the study's own keys, `lmms_eval.` keys, and recipe settings for every cell."""
-    values: dict[str, Any] = read_yaml(name, "study") | {key: overrides[key] for key in _OWN_KEYS if key in overrides}
-    settings = {key: value for key, value in overrides.items() if key not in _OWN_KEYS}
-    for key in [key for key in settings if key.startswith("lmms_eval.")]:
-        if not isinstance(values.get("lmms_eval"), dict):
+    given, settings = _flat(overrides), recipe_settings(overrides)
+    values = read_yaml(name, "study") | {key: given[key] for key in _OWN_KEYS if key in given}
+    for key in [key for key in given if key.startswith(_LMMS_EVAL)]:
+        if not isinstance(harness := values.get("lmms_eval"), dict):
             raise UserError(f"{key} has no effect, since the study {name} does not use lmms-eval")
-        values["lmms_eval"][key.removeprefix("lmms_eval.")] = settings.pop(key)
+        harness[key.removeprefix(_LMMS_EVAL)] = given[key]
     try:
         study = Study.model_validate(values)
     except ValidationError as error:
@@ -132,7 +149,7 @@ def load_study(name: str, overrides: Mapping[str, str]) -> tuple[Study, list[Cel
         _cell(study, row, test, seed, settings, beside)
         for row, test, seed in product(rows_of(study, chosen), study.tests, study.seeds)
     ]
-    # Of the whole study, so that only= changes no cell.
+    # Of all the study's models, so that only= changes no cell.
     trained = rows_of(study, [name for name, model in study.models.items() if model.train])
     recipes = [_cell(study, row, next(iter(study.tests)), 0, settings, beside).training for row in trained]
     cells = [_held_out(cell, [recipe.data.source for recipe in recipes if recipe]) for cell in cells]
@@ -144,11 +161,11 @@ def _check(study: Study) -> None:
     if len(set(study.seeds)) < len(study.seeds):
         raise UserError(f"seeds={','.join(map(str, study.seeds))} names a seed twice")
     named = [*study.only, *(model.against for model in study.models.values() if model.against)]
-    for name in set(named) - study.models.keys():
-        raise UserError(f"the study has no model '{name}'. It has: {', '.join(study.models)}")
+    if unknown := [name for name in named if name not in study.models]:
+        raise UserError(f"the study has no model '{unknown[0]}'. It has: {', '.join(study.models)}")
     rows = {Row(model, protocol, "", None).name for model, protocol in product(study.models, study.protocols)}
-    for name in {entry.beside for entry in study.paper if entry.beside} - rows:
-        raise UserError(f"paper: there is no row '{name}' to stand beside. There are: {', '.join(sorted(rows))}")
+    if unknown := [entry.beside for entry in study.paper if entry.beside and entry.beside not in rows]:
+        raise UserError(f"paper: there is no row '{unknown[0]}' to stand beside. There are: {', '.join(sorted(rows))}")
     for name, model in study.models.items():
         if model.train and model.responder:
             raise UserError(f"models.{name}: a responder is scored as it is, and cannot have train: true")
@@ -157,8 +174,9 @@ def _check(study: Study) -> None:
         ("tests", study.tests, ("data.", "eval.split")),
     ):
         for name, variant in variants.items():
-            for key in (key for key, _ in flatten(variant.settings) if not key.startswith(allowed)):
-                raise UserError(f"{kind}.{name} cannot set {key}, only keys that start with {' or '.join(allowed)}")
+            if keys := [key for key, _ in flatten(variant.settings) if not key.startswith(allowed)]:
+                starts = " or ".join(allowed)
+                raise UserError(f"{kind}.{name} cannot set {keys[0]}, only keys that start with {starts}")
 
 
 def added_name(responder: str) -> str:
@@ -187,14 +205,14 @@ def _held_out(cell: Cell, trained_on: Collection[str]) -> Cell:
     """Where any row trains on a source, every row is scored on its test split, or they would not be comparable."""
     scoring = cell.scoring
     source, *others = (Path(source).expanduser().resolve() for source in (scoring.data.source, *trained_on))
-    if "split" in scoring.eval.model_fields_set or source not in others:
+    if scoring.eval.split != "auto" or source not in others:
         return cell
     return replace(cell, scoring=scoring.model_copy(update={"eval": scoring.eval.model_copy(update={"split": "test"})}))
 
 
-def _cell(study: Study, row: Row, test: str, seed: int, overrides: Mapping[str, Any], beside: Path) -> Cell:
+def _cell(study: Study, row: Row, test: str, seed: int, overrides: Overrides, beside: Path) -> Cell:
     model = study.models[row.model]
-    own = dict(flatten(study.settings)) | dict(flatten(model.settings))
+    own = _flat(study.settings) | _flat(model.settings)
     if "seed" in own | dict(overrides):
         raise UserError("a study has several seeds: give them as seeds=0,1,2")
     name = model.recipe or study.recipe
@@ -211,7 +229,8 @@ def _cell(study: Study, row: Row, test: str, seed: int, overrides: Mapping[str, 
         settings.pop("eval.matcher", None)
     scoring = load_recipe(name, settings)
     has_source = not model.train or any(key.startswith("data.") for key in puzzles)
-    return Cell(row, test, seed, training, scoring, has_source)
+    reaching = (overrides.keys() & settings.keys()) - puzzles.keys() - fixed.keys()
+    return Cell(row, test, seed, training, scoring, has_source, frozenset(reaching))
 
 
 def _require_distinct(cells: list[Cell]) -> None:

@@ -11,13 +11,15 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from vcog_train.chat import Sample
-from vcog_train.config import Export, Generator, Precision, validate
+from vcog_train.config import Export, Precision, validate
 from vcog_train.data_prep.prepared import Prepared
 from vcog_train.data_prep.selection import GeneratedPuzzles
 from vcog_train.errors import UserError
 from vcog_train.files import StrPath, cache_folder, require_unused
-from vcog_train.publishing.upload import Repository, export_files, require_hub_id
-from vcog_train.runs.resolving import EXPORT_RECORD, OWN_RECORD, ResolvedModel, resolve_model
+from vcog_train.publishing.upload import Repository, read_export, require_hub_id
+from vcog_train.runs.export_record import ExportRecord
+from vcog_train.runs.layout import EXPORT_RECORD, OWN_RECORD
+from vcog_train.runs.resolving import ResolvedModel, resolve_model
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +30,7 @@ _CHECKED_PUZZLES = 4
 class Exported:
     folder: Path | None  # None where it was only uploaded
     url: str | None
-    record: object = field(repr=False)  # what its vcog.json holds
+    record: ExportRecord = field(repr=False)  # what its vcog.json holds
 
 
 def export(
@@ -74,10 +76,10 @@ def export(
         return _export_run(source, settings, repository)
     if not repository or settings.model_dump(exclude_defaults=True, exclude={"repo", "public"}):
         raise UserError(f"{source} is already an export, so it takes only repo= and public=. Export its run again")
-    export_files(source)
+    record = read_export(source)
     repository.check()
     repository.create()
-    return Exported(source, _upload(source, repository), None)
+    return Exported(source, _upload(source, repository), record)
 
 
 def _export_run(source: Path, settings: Export, repository: Repository | None) -> Exported:
@@ -97,9 +99,9 @@ def _export_run(source: Path, settings: Export, repository: Repository | None) -
     record = exporter.write(output, samples)
     if settings.output:
         log.info("Exported to %s", output)
-    if not record["export"]["scores"]:
+    if not record.export.scores:
         log.info("The card has no scores. To add them, run `vcog eval model=%s output=DIR` before exporting.", source)
-    if not (record["base"]["on_hub"] or exporter.merge):
+    if not (record.base.on_hub or record.export.merged):
         log.info("The base model goes by its folder's name. If it is on the Hub, name it with base_id=OWNER/NAME.")
     url = _upload(output, repository) if repository else None
     if not settings.output:
@@ -119,8 +121,7 @@ def _open_run(source: Path, base: str | None) -> tuple[ResolvedModel, list[Sampl
         data = Prepared.open(resolved.run / "data")
         puzzles = [*islice(chain(data.stream("validation"), data.stream("train")), _CHECKED_PUZZLES)]
     if not puzzles:  # a curriculum stores none of its own, and a copy has left them behind
-        generator = Generator(**resolved.record["recipe"]["data"]["generator"])
-        puzzles = [*GeneratedPuzzles(generator, "train", _CHECKED_PUZZLES)]
+        puzzles = [*GeneratedPuzzles(resolved.record.recipe.data.generator, "train", _CHECKED_PUZZLES)]
     return resolved, [Sample.shuffled(puzzle, seed=0) for puzzle in puzzles]
 
 
