@@ -93,7 +93,7 @@ class Chat:
     pictures: tuple[Picture, ...]
 
     def with_images(self) -> list[Message]:
-        """The messages with their images filled in, as a stock processor takes them."""
+        """The messages with their images filled in, as transformers' processors take them."""
         pictures = iter(self.pictures)
 
         def filled(part: dict[str, Any]) -> dict[str, Any]:

@@ -7,8 +7,6 @@ from vcog_train.runs.metrics import PLAIN, BenchmarkScore, Metrics
 
 
 def summary(metrics: Metrics) -> str:
-    if isinstance(metrics, dict):  # TEMPORARY
-        metrics = Metrics(model="", **metrics)  # TEMPORARY
     lines = [] if metrics.protocol == PLAIN else [f"Protocol: {metrics.protocol}"]
     for name, score in metrics.benchmarks.items():
         chance = f", chance {score.chance:.1%}" if score.chance else ""
