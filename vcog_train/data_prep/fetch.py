@@ -6,7 +6,6 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
-from vcog_train.data_prep.hub.contents import download
 from vcog_train.errors import UserError
 from vcog_train.files import cache_folder, file_digest, staged
 
@@ -17,6 +16,9 @@ _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 
 def fetch(source: str) -> Path:
     if source.startswith("hf:"):
+        # Which files to download is for the formats to say, and their readers import this module.
+        from vcog_train.data_prep.hub.contents import download
+
         return download(source.removeprefix("hf:"))
     path = Path(source).expanduser()
     if not path.exists():
