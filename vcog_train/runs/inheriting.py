@@ -42,12 +42,12 @@ class Settled:
     given_data: frozenset[str]  # the `data` settings that a prepared folder must agree with; it wins over the others
 
 
-def inherit(recipe: Recipe, *, loads_model: bool = True) -> Settled:
+def inherit(recipe: Recipe, *, loads_model: bool = True, fetch_adapter: bool = True) -> Settled:
     """The parent's settings wherever `recipe` says nothing.
 
-    Unless the job `loads_model`, no weights are fetched, and a Hub that is out of reach is no reason to stop.
+    Unless the job `loads_model`, no adapter is fetched, and a Hub that is out of reach is no reason to stop.
     """
-    parent = _find_parent(recipe, loads_model)
+    parent = _find_parent(recipe, loads_model, fetch_adapter and loads_model)
     given = recipe.given()
     if given.get("image_size") is None:  # a saved recipe has this line whether or not a size was asked for
         given.pop("image_size", None)
@@ -71,13 +71,13 @@ def held_out_counts(count: int) -> dict[str, int]:
     return {"validation_count": min(64, count // 10), "test_count": min(500, max(1, count // 2))}
 
 
-def _find_parent(recipe: Recipe, loads_model: bool) -> Parent:
+def _find_parent(recipe: Recipe, loads_model: bool, fetch_adapter: bool) -> Parent:
     name = recipe.model
     if name == NANO or (name in _NO_RUNS and not is_local(name)):
         refuse_base(name, recipe.base)
         return Parent(name, ResolvedModel(name))
     try:
-        resolved = resolve_model(name, recipe.base, fetch_adapter=loads_model)
+        resolved = resolve_model(name, recipe.base, fetch_adapter=fetch_adapter)
     except NotOnHub as error:
         if loads_model or recipe.train.method in _ON_THE_PARENTS_PUZZLES:
             raise

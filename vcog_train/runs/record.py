@@ -99,6 +99,11 @@ class Outcome(_Part):
     parameters_per_rank: list[int]
     optimised_per_rank: list[int]
 
+    def __str__(self) -> str:
+        scores = {"loss": self.validation_loss, "reward": self.validation_reward, "accuracy": self.validation_accuracy}
+        shown = [f"validation {name} {value:.4f}" for name, value in scores.items() if value is not None]
+        return ", ".join([f"{self.puzzles_per_second:.2f} puzzles a second", *shown])
+
 
 # In the file, these fields of each part stand at the top level.
 _LIFTED = {

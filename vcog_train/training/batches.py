@@ -1,9 +1,9 @@
 """Packs as the trainer's data set, and the loss on one pack."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import torch
 
@@ -14,7 +14,7 @@ from vcog_train.model.feature_cache import FeatureCache
 from vcog_train.model.kernels.fused import token_losses
 from vcog_train.model.packs import Pack, pack
 from vcog_train.model.tokens import Tokenizer, Tokens
-from vcog_train.training.stream import deal, tokenise
+from vcog_train.training.stream import balance, tokenise
 
 
 @dataclass(frozen=True)
@@ -51,14 +51,19 @@ class Batches(torch.utils.data.Dataset[Batch]):
     def __getitem__(self, index: int) -> Batch:
         step, turn = divmod(index, self.per_update)
         samples = self._tokens(step)
-        hand = deal(deal(samples, self._ranks.size)[self._ranks.rank], self.per_update)[turn]
-        weight = 1 / sum(len(sample.target) for sample in samples) if hand else 0.0
-        packed = pack(hand or samples[:1], self.tokenizer.family)
+        micro_batch = balance(balance(samples, self._ranks.size)[self._ranks.rank], self.per_update)[turn]
+        weight = 1 / sum(len(sample.target) for sample in samples) if micro_batch else 0.0
+        packed = pack(micro_batch or samples[:1], self.tokenizer.family)
         number = index * self._ranks.size + self._ranks.rank
         return Batch(packed, *images_for(packed, self.tokenizer, self._cache), weight, number)
 
     def _tokenise(self, step: int) -> list[Tokens]:
         return [tokenise(sample, self._prompt, self.tokenizer) for sample in self._updates(step)]
+
+
+def in_updates(samples: Sequence[Sample], size: int) -> tuple[Callable[[int], Sequence[Sample]], int]:
+    """The samples of each update, and the number of updates."""
+    return lambda step: samples[step * size : (step + 1) * size], math.ceil(len(samples) / size)
 
 
 def images_for(
@@ -70,7 +75,7 @@ def images_for(
     return None, tokenizer.family.pixel_inputs(tokenizer.processor, [picture.load() for picture in packed.pictures])
 
 
-def target_logits(model: Any, batch: Batch, tokenizer: Tokenizer, device: torch.device) -> torch.Tensor:
+def target_logits(model: torch.nn.Module, batch: Batch, tokenizer: Tokenizer, device: torch.device) -> torch.Tensor:
     """[targets, vocabulary]: logits exist only where the next token is a target."""
     inputs = batch.pack.inputs(tokenizer.family, device)
     inputs |= {name: value.to(device, non_blocking=True) for name, value in batch.pixels.items()}
@@ -80,7 +85,7 @@ def target_logits(model: Any, batch: Batch, tokenizer: Tokenizer, device: torch.
     return model(**inputs, logits_to_keep=batch.pack.predictors.to(device, non_blocking=True)).logits.squeeze(0)
 
 
-def summed_loss(model: Any, batch: Batch, tokenizer: Tokenizer, device: torch.device) -> torch.Tensor:
+def summed_loss(model: torch.nn.Module, batch: Batch, tokenizer: Tokenizer, device: torch.device) -> torch.Tensor:
     logits = target_logits(model, batch, tokenizer, device)
     targets = batch.pack.targets.to(device, non_blocking=True)
     return token_losses(logits, targets).sum()

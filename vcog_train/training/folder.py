@@ -1,4 +1,4 @@
-"""The run folder: its record, when it may be resumed, and checkpoints that count only once they are whole."""
+"""The run folder: its record, when it may be resumed, and checkpoints that count only once they are complete."""
 
 import logging
 import os
@@ -7,24 +7,16 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from vcog_train.config import Recipe
 from vcog_train.distributed import Ranks
 from vcog_train.errors import UserError
-from vcog_train.files import exclusive, file_digest, removed_if_unused, require_unused, staged, write_json
+from vcog_train.files import exclusive, removed_if_unused, require_unused, staged
 from vcog_train.runs.binding import binding_settings
-from vcog_train.runs.resolving import (
-    RESUME,
-    RUN_RECORD,
-    SEAL,
-    checkpoint_step,
-    checkpoints,
-    damage,
-    read_run,
-    result,
-)
-from vcog_train.runs.seal import SEAL_FORMAT
+from vcog_train.runs.layout import RESUME, RUN_RECORD, SEAL, checkpoint_step, checkpoints, result
+from vcog_train.runs.record import RunRecord, read_run
+from vcog_train.runs.seal import Seal, damage
+from vcog_train.training.record import public_recipe
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +42,7 @@ class RunFolder:
                     _require_run_or_unused(path)
             yield cls(path, ranks, is_writer)
 
-    def earlier(self, recipe: Recipe, is_same_data: Callable[[dict[str, Any]], bool]) -> dict[str, Any] | None:
+    def earlier(self, recipe: Recipe, is_same_data: Callable[[RunRecord], bool]) -> RunRecord | None:
         """The record of work that this job carries on. A run that never saved has nothing to lose, and restarts."""
         if not any(self.ranks.gather(bool(checkpoints(self.path)) or self.is_finished)):
             return None
@@ -60,9 +52,9 @@ class RunFolder:
                     f"{self.path} holds a run on some of the machines only: resume on those that it started on, "
                     "or choose another output="
                 )
-            record = read_run(self.path).stored()
-        self.ranks.require_same({f"the run that {self.path.name} holds": record["started"]})
-        before, now = binding_settings(Recipe.model_validate(record["recipe"])), binding_settings(recipe)
+            record = read_run(self.path)
+        self.ranks.require_same({f"the run that {self.path.name} holds": record.started})
+        before, now = (binding_settings(public_recipe(each)) for each in (record.recipe, recipe))
         self.refuse_changes(
             [f"{key} was {before[key]} and is now {now[key]}" for key in now if now[key] != before[key]]
         )
@@ -79,32 +71,33 @@ class RunFolder:
     def is_finished(self) -> bool:
         return result(self.path) is not None
 
-    def begin(self, record: dict[str, Any], copies: Mapping[str, Path]) -> None:
+    def begin(self, record: RunRecord, copies: Mapping[str, Path]) -> None:
         """The record comes first, since it marks the folder as a run. Nothing relies on the rest before a save."""
         with self.ranks.together():
             if self.is_writer:
-                write_json(self.path / RUN_RECORD, record)
+                record.write(self.path / RUN_RECORD)
                 for name, original in copies.items():
                     with staged(self.path / name) as stage:
                         for file in filter(Path.is_file, original.iterdir()):
                             shutil.copyfile(file, stage / file.name)
                         shutil.rmtree(self.path / name, ignore_errors=True)
 
-    def write_record(self, record: dict[str, Any]) -> None:
+    def write_record(self, record: RunRecord) -> None:
         with self.ranks.together():
             if self.is_writer:
-                write_json(self.path / RUN_RECORD, record)
+                record.write(self.path / RUN_RECORD)
 
     def newest_checkpoint(self) -> Path | None:
-        """The last one that is whole on every disk."""
+        """The last one that is intact on every disk."""
         everywhere = self.ranks.gather({path.name for path in checkpoints(self.path)})
         for name in sorted(set.intersection(*everywhere), key=lambda name: -checkpoint_step(Path(name))):
-            problems = list(filter(None, self.ranks.gather(self.is_writer and damage(self.path / name, resuming=True))))
+            own = damage(self.path / name, resuming=True) if self.is_writer else None
+            problems = [problem for problem in self.ranks.gather(own) if problem]
             if not problems:
                 log.info("Resuming from %s.", name)
                 return self.path / name
             log.warning("Cannot resume from %s (%s): falling back to the checkpoint before it.", name, problems[0])
-        log.warning("No checkpoint is whole, so training starts again.")
+        log.warning("No checkpoint is intact, so training starts again.")
         return None
 
     @contextmanager
@@ -113,9 +106,8 @@ class RunFolder:
         stage = self.path / f".{name}.partial"
         try:
             with self.ranks.together():
-                for stale in self.path.glob(_PARTIAL) if self.is_writer else ():
-                    shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
                 if self.is_writer:
+                    _remove_partial(self.path)
                     stage.mkdir()
             yield stage  # not `together`, since DeepSpeed's save holds collectives
             self.ranks.wait()
@@ -127,23 +119,38 @@ class RunFolder:
                 shutil.rmtree(stage, ignore_errors=True)
 
     def _seal(self, stage: Path, final: Path) -> None:
-        files = sorted(path for path in stage.rglob("*") if path.is_file())
-        digests = {path.relative_to(stage).as_posix(): file_digest(path) for path in files}
-        write_json(stage / SEAL, {"format": SEAL_FORMAT, "files": digests})
-        for path in [*files, stage / SEAL]:
-            with path.open("rb") as file:
+        seal = Seal.of(stage)
+        seal.write(stage)
+        for name in [*seal.files, SEAL]:
+            with (stage / name).open("rb") as file:
                 os.fsync(file.fileno())
         shutil.rmtree(final, ignore_errors=True)  # a damaged checkpoint of the same step
         stage.rename(final)
 
     def prune(self, step: int | None) -> None:
         """Drop optimiser states that are no longer needed after saving at `step`, or at all once finished."""
-        saved = [path for path in checkpoints(self.path) if step is None or checkpoint_step(path) <= step]
-        for checkpoint in saved[: -_RESUMABLE_CHECKPOINTS if step else None] if self.is_writer else ():
+        if not self.is_writer:
+            return
+        spent = checkpoints(self.path)
+        if step is not None:
+            spent = [path for path in spent if checkpoint_step(path) <= step][:-_RESUMABLE_CHECKPOINTS]
+        for checkpoint in spent:
             shutil.rmtree(checkpoint / RESUME, ignore_errors=True)
 
 
+def _remove_partial(run: Path) -> None:
+    for stale in run.glob(_PARTIAL):
+        if stale.is_dir():
+            shutil.rmtree(stale)
+        else:
+            stale.unlink()
+
+
 def _require_run_or_unused(path: Path) -> None:
-    # Other tools write a file of this name too.
-    if not ((path / RUN_RECORD).exists() and read_run(path)):
+    if (path / RUN_RECORD).exists():
+        try:
+            read_run(path)
+        except UserError as error:  # other tools write a file of this name too
+            raise UserError(f"{path} already exists and is not empty: choose another output=. {error}") from None
+    else:
         require_unused(path)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from statistics import median
 
 from vcog_train.chat import Prompt, Sample, chat_for
-from vcog_train.config import Recipe
 from vcog_train.errors import UserError
 from vcog_train.model.tokens import ImageSpan, Tokenizer
 from vcog_train.training.memory_plan import Lengths
+from vcog_train.training.methods import ReplyBudget
 from vcog_train.training.stream import Stream, tokenise
 
 _STREAMED_SAMPLES = 256  # stand for a curriculum, whose puzzles do not exist yet
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -19,13 +20,20 @@ class SampleLengths:
     largest: Lengths
     images: list[ImageSpan]
     report: str
+    first: Sample
+    supervised_text: str | None  # of `first`, decoded from its target tokens
 
 
-def survey(
-    stream: Stream, validation: Sequence[Sample], prompt: Prompt, tokenizer: Tokenizer, recipe: Recipe
+def measure_lengths(
+    stream: Stream,
+    validation: Sequence[Sample],
+    prompt: Prompt,
+    tokenizer: Tokenizer,
+    limit: int,
+    budget: ReplyBudget | None,
 ) -> SampleLengths:
-    """With GRPO, a sample is counted with the longest reply that may be written."""
-    limit, unwritten = recipe.train.max_length, recipe.grpo.max_new_tokens * (recipe.train.method == "grpo")
+    """With a `budget`, a sample is counted with the longest reply that may be written."""
+    unwritten = budget.tokens if budget else 0
     training = stream.first_epoch()
     if stream.curriculum:
         training += map(stream.sample, range(stream.total)[:: -max(1, stream.total // _STREAMED_SAMPLES)])
@@ -33,26 +41,31 @@ def survey(
     lengths: list[tuple[int, int, int]] = []
     too_long: dict[str, int] = {}
     for sample in [*training, *validation]:
-        tokens = tokenizer.prompt(chat_for(sample, prompt)) if unwritten else tokenise(sample, prompt, tokenizer)
+        tokens = tokenizer.prompt(chat_for(sample, prompt)) if budget else tokenise(sample, prompt, tokenizer)
         length = len(tokens.ids) + unwritten
         images |= {image.picture.digest: image for image in tokens.images}
         lengths.append((length, len(tokens.target) + unwritten, sum(image.length for image in tokens.images)))
         if length > limit:
             too_long[sample.puzzle.id] = length
     if too_long:
-        named = ", ".join(f"{puzzle_id} ({count} tokens)" for puzzle_id, count in list(too_long.items())[:5])
-        raise UserError(
-            f"{len(too_long)} samples are longer than train.max_length={limit}, and nothing is ever truncated: "
-            f"{named}{', ...' * (len(too_long) > 5)}. Raise train.max_length to {max(too_long.values())}, "
-            f"lower image_size or {'grpo.max_new_tokens' if unwritten else 'shorten the reasoning'}"
-        )
-    whole, target, seen = zip(*lengths, strict=True)
+        raise UserError(_too_long_message(too_long, limit, budget))
+    totals, targets, image_tokens = zip(*lengths, strict=True)
     report = (
-        f"Tokens per sample: median {median(whole):.0f}, longest {max(whole)}; of these {median(seen):.0f} are image "
-        f"tokens and {median(target):.0f} are {'left for the reply' if unwritten else 'supervised'}. "
-        f"{len(images)} distinct images.\n"
+        f"Tokens per sample: median {median(totals):.0f}, longest {max(totals)}; of these {median(image_tokens):.0f} "
+        f"are image tokens and {median(targets):.0f} are {'left for the reply' if budget else 'supervised'}. "
+        f"{len(images)} distinct images."
     )
-    if not unwritten:
-        example = tokenizer.decode(tokenise(training[0], prompt, tokenizer).target)
-        report += f"Supervised text of {training[0].puzzle.id}:\n{example}\n"
-    return SampleLengths(Lengths(max(whole), max(target), max(seen)), list(images.values()), report)
+    text = None if budget else tokenizer.decode(tokenise(training[0], prompt, tokenizer).target)
+    largest = Lengths(max(totals), max(targets), max(image_tokens))
+    return SampleLengths(largest, list(images.values()), report, training[0], text)
+
+
+def _too_long_message(lengths: dict[str, int], limit: int, budget: ReplyBudget | None) -> str:
+    named = [f"{puzzle_id} ({count} tokens)" for puzzle_id, count in lengths.items()]
+    if len(named) > _MOST_NAMED:
+        named = [*named[:_MOST_NAMED], "..."]
+    return (
+        f"{len(lengths)} samples are longer than train.max_length={limit}, and nothing is ever truncated: "
+        f"{', '.join(named)}. Raise train.max_length to {max(lengths.values())}, "
+        f"lower image_size or {budget.setting if budget else 'shorten the reasoning'}"
+    )

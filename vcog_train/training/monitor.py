@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 from tqdm import tqdm
-from transformers import TrainerCallback
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from vcog_train.config import Recipe
 from vcog_train.distributed import under_accelerate
@@ -21,16 +22,14 @@ from vcog_train.errors import UserError, first_line
 from vcog_train.files import digest_of, write_text
 from vcog_train.model.allocator import release_freed_memory
 from vcog_train.model.provenance import without_paths
+from vcog_train.process import owns_process
 from vcog_train.remote.public import stored_recipe
 from vcog_train.training.folder import RunFolder
+from vcog_train.training.methods import method_of
 from vcog_train.training.stream import Stream
 
 LOG = "log.jsonl"
 _STEPS_BETWEEN_RELEASES = 50
-_SHOWN = {
-    "sft": ("loss", "validation_loss"),
-    "grpo": ("answer_reward", "format_reward", "claims_reward", "reply_tokens", "no_signal", "validation_accuracy"),
-}
 
 
 def require_wandb() -> None:
@@ -62,6 +61,7 @@ class Monitor(TrainerCallback):
         self.stop_signal = 0
         self.head_start = 0.0  # seconds of the first update's work that were done before training began
         self._signal = 0
+        self._measures = method_of(recipe).shown
         self._shown: dict[str, str] = {}
         self._wandb: Any = None
         self._bar: Any = None
@@ -70,12 +70,15 @@ class Monitor(TrainerCallback):
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        def note(number: int, frame: Any) -> None:
+        """A signal stops the command line after a save. Any other program keeps its own handlers."""
+
+        def note(number: int, frame: FrameType | None) -> None:
             if number == self._signal == signal.SIGINT:  # a second Ctrl-C does not wait for the save
                 raise KeyboardInterrupt
             self._signal = self._signal or number
 
-        before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+        heeded = (signal.SIGINT, signal.SIGTERM) if owns_process() else ()
+        before = {number: signal.signal(number, note) for number in heeded}
         try:
             yield
         finally:
@@ -86,7 +89,7 @@ class Monitor(TrainerCallback):
             for number, handler in before.items():
                 signal.signal(number, handler)
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+    def on_train_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: object) -> None:
         state.save_steps, state.eval_steps = args.save_steps, args.save_steps  # a resumed state has the old ones
         main = self.folder.ranks.is_main
         if self.folder.is_writer:  # steps after the checkpoint will be done again
@@ -107,11 +110,12 @@ class Monitor(TrainerCallback):
         self._bar = tqdm(total=state.max_steps, initial=state.global_step, desc="Training", disable=not main)
         self._since = time.perf_counter() - self.head_start
 
-    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: object) -> None:
         if self.folder.ranks.device.type == "cpu" and state.global_step % _STEPS_BETWEEN_RELEASES == 0:
             release_freed_memory()
-        orphaned = self._launcher is not None and os.getppid() != self._launcher
-        self.stop_signal = max(self.folder.ranks.gather(self._signal or signal.SIGTERM * orphaned))
+        if self._launcher is not None and os.getppid() != self._launcher:
+            self._signal = self._signal or signal.SIGTERM
+        self.stop_signal = max(self.folder.ranks.gather(self._signal))
         if state.global_step == state.max_steps:
             self.stop_signal = 0
             control.should_evaluate = True
@@ -119,10 +123,10 @@ class Monitor(TrainerCallback):
             control.should_save = control.should_training_stop = True
             control.should_evaluate = False
 
-    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+    def on_save(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: object) -> None:
         self._since = time.perf_counter()  # validating and saving are not counted as training
 
-    def record(self, state: Any, values: dict[str, float]) -> None:
+    def log(self, state: TrainerState, values: dict[str, float]) -> None:
         """Takes the place of `Trainer.log`."""
         step = state.global_step
         for name in ("loss", "grad_norm", "validation_loss"):
@@ -140,7 +144,7 @@ class Monitor(TrainerCallback):
         # A checkpoint holds only the totals, so that neither it nor memory grows with the length of the run.
         totals = state.log_history[-1] if state.log_history else {"seconds": 0}
         state.log_history = [totals | entry | {"seconds": totals["seconds"] + entry.get("seconds", 0)}]
-        self._shown |= {name: f"{values[name]:.4g}" for name in _SHOWN[self.recipe.train.method] if name in values}
+        self._shown |= {name: f"{values[name]:.4g}" for name in self._measures if name in values}
         self._bar.set_postfix(self._shown, refresh=False)
         self._bar.update(step - self._bar.n)
         if self.folder.is_writer:
@@ -148,3 +152,5 @@ class Monitor(TrainerCallback):
                 file.write(json.dumps(entry) + "\n")
         if self._wandb:
             self._wandb.log(entry, step=step)
+
+    record = log  # TEMPORARY

@@ -2,7 +2,7 @@
 
 from functools import cache
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 import torch
 import transformers
@@ -80,7 +80,7 @@ def save_nano(shape: Nano, seed: int, folder: Path) -> Path:
 
 
 @cache
-def _tokenizer() -> Any:
+def _tokenizer() -> transformers.PreTrainedTokenizerFast:
     """Text that the generator never writes is spelled in bytes."""
     splitter = pre_tokenizers.Sequence(
         [pre_tokenizers.Split(Regex(_PIECE), "isolated"), pre_tokenizers.ByteLevel(False, use_regex=False)]

@@ -9,18 +9,19 @@ from vcog_train.config import Train
 from vcog_train.model.families import Family
 
 
-def make_optimizer(model: Any, family: Family, settings: Train) -> torch.optim.Optimizer:
+def make_optimizer(model: torch.nn.Module, family: Family, settings: Train) -> torch.optim.Optimizer:
     # Muon suits the matrices between hidden states. Embeddings, the head and vectors stay with AdamW.
     hidden = {id(layer.weight) for layer in model.modules() if isinstance(layer, torch.nn.Linear)}
     hidden -= {id(model.get_output_embeddings().weight)}
+    vision_rate = settings.vision_learning_rate or settings.learning_rate
     groups = defaultdict(list)
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
             in_vision = any(part in name for part in family.vision)
-            rate = (in_vision and settings.vision_learning_rate) or settings.learning_rate
+            rate = vision_rate if in_vision else settings.learning_rate
             groups[settings.optimizer == "muon" and id(parameter) in hidden, rate].append(parameter)
 
-    def chosen(muon: bool) -> list[dict[str, Any]]:
+    def chosen(muon: bool) -> list[dict[str, object]]:
         return [{"params": parameters, "lr": key[1]} for key, parameters in groups.items() if key[0] == muon]
 
     parts: list[torch.optim.Optimizer] = []

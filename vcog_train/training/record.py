@@ -1,99 +1,79 @@
-"""What a run says about itself, in `run.json` and in its first lines of output."""
+"""Fills in a run's record, and compares it with that of the job which it resumes."""
 
 import importlib.metadata
 from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING
 
-import torch
-
-from vcog_train.chat import Prompt
-from vcog_train.config import NANO, Recipe
-from vcog_train.distributed import Ranks
-from vcog_train.model.loading import Base
-from vcog_train.puzzles.names import RAVEN_NOTE
+from vcog_train.config import Recipe
 from vcog_train.remote.public import stored_recipe
-from vcog_train.runs.resolving import RUN_FORMAT
-from vcog_train.training.lengths import SampleLengths
-from vcog_train.training.stream import Stream
-from vcog_train.training.trainer import PackTrainer
+from vcog_train.runs.record import BaseRecord, MemoryPlanRecord, Outcome, RunRecord
+
+if TYPE_CHECKING:
+    from vcog_train.training.memory_plan import MemoryPlan
+    from vcog_train.training.trainer import PackTrainer
+    from vcog_train.training.workload import TrainingData, Workload
 
 
-def new_record(
-    recipe: Recipe, base: Base, facts: dict[str, Any], prompt: Prompt, dtype: torch.dtype, ranks: Ranks
-) -> dict[str, Any]:
+def public_recipe(recipe: Recipe) -> Recipe:
+    """As a run stores it: with no server's address, and with the teacher under its public name."""
+    return Recipe.model_validate(stored_recipe(recipe))
+
+
+def new_record(work: "Workload", memory_plan: "MemoryPlan", base_name: str, data: "TrainingData") -> RunRecord:
+    import torch
+
+    from vcog_train.model.provenance import content_digest
+
+    recipe, base, ranks = work.recipe, work.base, work.ranks
     libraries = ["vcog-train", "torch", "transformers", "peft", "accelerate"]
-    libraries += ["deepspeed"] * (ranks.zero_stage is not None) + ["bitsandbytes"] * (recipe.train.quantize != "none")
-    return {
-        "format": RUN_FORMAT,
-        "started": datetime.now(UTC).isoformat(),
-        "recipe": stored_recipe(recipe),
-        "base": {
-            "name": NANO if recipe.model == NANO else base.name,
-            "revision": base.revision,
-            "fingerprint": base.fingerprint,
-        },
-        "prompt": asdict(prompt),
-        "data": facts,
-        "versions": {name: importlib.metadata.version(name) for name in libraries},
-        "dtype": str(dtype).removeprefix("torch."),
-        "device": torch.cuda.get_device_name(ranks.device) if ranks.device.type == "cuda" else "cpu",
-        "backend": ranks.backend,
-        "world_size": ranks.size,
-    }
+    if ranks.zero_stage is not None:
+        libraries.append("deepspeed")
+    if recipe.train.quantize != "none":
+        libraries.append("bitsandbytes")
+    return RunRecord(
+        started=datetime.now(UTC).isoformat(),
+        recipe=public_recipe(recipe),
+        base=BaseRecord(
+            name=base_name, revision=base.revision, fingerprint=base.fingerprint, content=content_digest(base)
+        ),
+        prompt=work.prompt,
+        data=data.record,
+        versions={name: importlib.metadata.version(name) for name in libraries},
+        dtype=str(work.dtype).removeprefix("torch."),
+        device=torch.cuda.get_device_name(ranks.device) if ranks.device.type == "cuda" else "cpu",
+        backend=ranks.backend,
+        world_size=ranks.size,
+        memory_plan=MemoryPlanRecord(**asdict(memory_plan)),
+        seen=data.seen([sample.puzzle for sample in work.stream.first_epoch()]),
+        held_out_templates=list(data.held_out),
+        parent=None,
+    )
 
 
-def changes(earlier: dict[str, Any], now: dict[str, Any]) -> list[str]:
+def changes(earlier: RunRecord, now: RunRecord) -> list[str]:
+    compared: dict[str, tuple[object, object]] = {"dtype": (earlier.dtype, now.dtype)}
     # Without ZeRO the optimiser's state is the same on every rank, so their number is free to change.
-    sharded = "zero" in earlier["backend"] + now["backend"]
-    keys = ["dtype", "backend", "world_size"] if sharded else ["dtype"]
-    found = [f"{key} was {earlier[key]} and is now {now[key]}" for key in keys if earlier[key] != now[key]]
-    if earlier["base"]["fingerprint"] != now["base"]["fingerprint"]:
-        found.append(f"the weights of model={now['base']['name']} are not those that it started from")
+    if earlier.backend.startswith("zero") or now.backend.startswith("zero"):
+        compared |= {"backend": (earlier.backend, now.backend), "world_size": (earlier.world_size, now.world_size)}
+    found = [f"{name} was {old} and is now {new}" for name, (old, new) in compared.items() if old != new]
+    if earlier.base.fingerprint != now.base.fingerprint:
+        found.append(f"the weights of model={now.base.name} are not those that it started from")
     return found
 
 
-def outcome(trainer: PackTrainer, stream: Stream) -> dict[str, Any]:
-    totals = trainer.state.log_history[-1]
+def outcome(trainer: "PackTrainer") -> Outcome:
+    totals, stream = trainer.state.log_history[-1], trainer.monitor.stream
     held = sum(getattr(p, "ds_tensor", p).numel() for p in trainer.model.parameters())
     moments = sum(p.numel() for p in trainer.optimizer.state)
-    return {
-        "steps": stream.steps,
-        "puzzles_seen": stream.total,
-        "puzzles_per_second": stream.total / totals["seconds"],
-        "validation_loss": totals.get("validation_loss"),
-        **{name: totals[name] for name in ("validation_reward", "validation_accuracy") if name in totals},
-        "wrapper": type(trainer.model_wrapped).__name__,
-        "parameters_per_rank": trainer.ranks.gather(held),
-        "optimised_per_rank": trainer.ranks.gather(moments),
-    }
-
-
-def summary(recipe: Recipe, record: dict[str, Any], model: Any, stream: Stream, measured: SampleLengths) -> str:
-    trained = {name: p.numel() for name, p in model.named_parameters() if p.requires_grad}
-    kinds = ", ".join(dict.fromkeys(name.partition(".lora_")[0].rpartition(".")[2] for name in trained))
-    lora = (
-        f"LoRA: rank {recipe.lora.rank} on {len(trained) // 2} layers of {' and '.join(recipe.lora.targets)} ({kinds})"
+    return Outcome(
+        steps=stream.steps,
+        puzzles_seen=stream.total,
+        puzzles_per_second=stream.total / totals["seconds"],
+        validation_loss=totals.get("validation_loss"),
+        validation_reward=totals.get("validation_reward"),
+        validation_accuracy=totals.get("validation_accuracy"),
+        wrapper=type(trainer.model_wrapped).__name__,
+        parameters_per_rank=trainer.ranks.gather(held),
+        optimised_per_rank=trainer.ranks.gather(moments),
     )
-    work = f"packs per rank: {record['packs_per_update']}"
-    if recipe.train.method == "grpo":
-        work = f"GRPO with {recipe.grpo.group_size} replies to each, written {record['decoded_rows']} at a time"
-    return "\n".join(
-        [
-            f"Model: {record['base']['name']} ({model.config.model_type}, {record['dtype']}) on "
-            f"{record['world_size']} x {record['device']} ({record['backend']})",
-            *([f"Starts from: {record['parent']['name']}"] if record["parent"] else []),
-            f"{'Trained whole' if recipe.full_finetuning else lora}: {sum(trained.values()):,} trainable parameters",
-            f"Updates: {stream.steps} of {stream.batch_size} puzzles; {work}; "
-            f"feature cache {'on' if recipe.caches_features else 'off'}; "
-            f"activation checkpointing {'on' if record['checkpointing'] else 'off'}",
-            *[_curriculum(stream)] * bool(stream.curriculum),
-            *[RAVEN_NOTE] * record["data"]["resembles_raven"],
-            measured.report,
-        ]
-    )
-
-
-def _curriculum(stream: Stream) -> str:
-    stored = int(stream.total * stream.share)
-    return f"Curriculum: {stream.total - stored:,} generated puzzles, and {stored:,} samples of the training split"

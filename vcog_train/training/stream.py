@@ -1,4 +1,4 @@
-"""Which samples each update holds, and how they are dealt into packs. A pure function of the seed and the step."""
+"""Which samples each update holds, and how they are split into packs. A pure function of the seed and the step."""
 
 import math
 import random
@@ -30,7 +30,7 @@ class Stream:
     puzzles: Sequence[Puzzle]
     seed: int
     batch_size: int
-    total: int  # samples in the whole run
+    total: int  # samples in all of the run
     curriculum: Callable[[int, float], Puzzle] | None = None  # from a sample's number and the share of the run done
     share: float = 1  # of the samples that come from `puzzles`
 
@@ -81,9 +81,9 @@ def _epoch_order(count: int, seed: int, epoch: int) -> list[int]:
     return random.Random(f"puzzles/{seed}/{epoch}").sample(range(count), count)
 
 
-def deal(samples: Sequence[Tokens], hands: int) -> list[list[Tokens]]:
-    """Longest first, each to the lightest hand that has the fewest, so that hands get equal work."""
-    dealt: list[list[Tokens]] = [[] for _ in range(hands)]
+def balance(samples: Sequence[Tokens], parts: int) -> list[list[Tokens]]:
+    """Longest first, each to the lightest of the parts that have the fewest, so that all get equal work."""
+    shares: list[list[Tokens]] = [[] for _ in range(parts)]
     for sample in sorted(samples, key=lambda sample: -len(sample.ids)):
-        min(dealt, key=lambda hand: (len(hand), sum(len(held.ids) for held in hand))).append(sample)
-    return dealt
+        min(shares, key=lambda share: (len(share), sum(len(held.ids) for held in share))).append(sample)
+    return shares

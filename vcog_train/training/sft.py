@@ -1,0 +1,47 @@
+"""Supervised fine-tuning."""
+
+from typing import TYPE_CHECKING
+
+from vcog_train.chat import DIRECT, THINK, Prompt
+from vcog_train.config import Recipe
+from vcog_train.training.methods import Method
+
+if TYPE_CHECKING:
+    from vcog_train.distributed import Ranks
+    from vcog_train.training.job import Job
+    from vcog_train.training.memory_plan import MemoryPlan
+    from vcog_train.training.trainer import PackTrainer
+
+
+class Supervised:
+    shown = ("loss", "validation_loss")
+
+    def check(self, recipe: Recipe) -> None:
+        """It takes any recipe."""
+
+    def check_ranks(self, ranks: "Ranks") -> None:
+        """It runs under every backend."""
+
+    def prompt(self, recipe: Recipe, inherited: Prompt | None) -> Prompt:
+        """The parent's, unless the model is to learn the other kind of reply."""
+        if inherited and inherited.think == recipe.data.thinks:
+            return inherited
+        return THINK if recipe.data.thinks else DIRECT
+
+    def reply_budget(self, recipe: Recipe) -> None:
+        return None
+
+    def describe(self, recipe: Recipe, memory_plan: "MemoryPlan") -> str:
+        return f"packs per rank: {memory_plan.packs_per_update}"
+
+    def trainer(self, job: "Job") -> "PackTrainer":
+        from vcog_train.training.batches import Batches, in_updates
+        from vcog_train.training.trainer import PackTrainer
+
+        shared = (job.memory_plan.packs_per_update, job.prompt, job.tokenizer, job.features, job.ranks)
+        batches = Batches(job.stream.update, job.stream.steps, *shared)
+        validation = Batches(*in_updates(job.validation, job.recipe.train.batch_size), *shared)
+        return PackTrainer(job.model, job.base, job.dtype, batches, validation, job.monitor, job.record)
+
+
+METHOD: Method = Supervised()

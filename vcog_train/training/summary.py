@@ -1,0 +1,51 @@
+"""What a run says as it starts."""
+
+import torch
+
+from vcog_train.config import Recipe
+from vcog_train.runs.record import RunRecord
+from vcog_train.suites import RAVEN_NOTE
+from vcog_train.training.memory_plan import MemoryPlan
+from vcog_train.training.methods import method_of
+from vcog_train.training.workload import Workload
+
+
+def summary(work: Workload, memory_plan: MemoryPlan, record: RunRecord, model: torch.nn.Module) -> str:
+    lines = [
+        f"Model: {record.base.name} ({work.base.config.model_type}, {record.dtype}) on "
+        f"{record.world_size} x {record.device} ({record.backend})"
+    ]
+    if record.parent:
+        lines.append(f"Starts from: {record.parent.name}")
+    lines += [_trained_part(work.recipe, model), describe_updates(work, memory_plan)]
+    if record.data.resembles_raven:
+        lines.append(RAVEN_NOTE)
+    lines.append(work.lengths.report)
+    if work.lengths.supervised_text is not None:
+        lines.append(f"Supervised text of {work.lengths.first.puzzle.id}:\n{work.lengths.supervised_text}")
+    return "\n".join(lines) + "\n"
+
+
+def describe_updates(work: Workload, memory_plan: MemoryPlan) -> str:
+    recipe, stream = work.recipe, work.stream
+    text = (
+        f"Updates: {stream.steps} of {stream.batch_size} puzzles; {method_of(recipe).describe(recipe, memory_plan)}; "
+        f"feature cache {'on' if recipe.caches_features else 'off'}; "
+        f"activation checkpointing {'on' if memory_plan.checkpointing else 'off'}"
+    )
+    if stream.curriculum:
+        stored = int(stream.total * stream.share)
+        text += (
+            f"\nCurriculum: {stream.total - stored:,} generated puzzles, and {stored:,} samples of the training split"
+        )
+    return text
+
+
+def _trained_part(recipe: Recipe, model: torch.nn.Module) -> str:
+    trained = {name: p.numel() for name, p in model.named_parameters() if p.requires_grad}
+    count = f"{sum(trained.values()):,} trainable parameters"
+    if recipe.full_finetuning:
+        return f"Full fine-tuning: {count}"
+    kinds = ", ".join(dict.fromkeys(name.partition(".lora_")[0].rpartition(".")[2] for name in trained))
+    targets = " and ".join(recipe.lora.targets)
+    return f"LoRA: rank {recipe.lora.rank} on {len(trained) // 2} layers of {targets} ({kinds}): {count}"
