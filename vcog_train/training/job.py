@@ -70,7 +70,15 @@ def fine_tune(
     _distribute(work, model)
 
     monitor = Monitor(folder, recipe, work.stream, record.started)
-    job = Job(**vars(work), memory_plan=memory_plan, model=model, features=features, monitor=monitor, record=record, is_resumed=is_resumed)
+    job = Job(
+        **vars(work),
+        memory_plan=memory_plan,
+        model=model,
+        features=features,
+        monitor=monitor,
+        record=record,
+        is_resumed=is_resumed,
+    )
     trainer = method.trainer(job)
     if not is_resumed:
         folder.begin(record, {DATA: data.folder, **initial.copies})

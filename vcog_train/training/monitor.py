@@ -89,7 +89,9 @@ class Monitor(TrainerCallback):
             for number, handler in before.items():
                 signal.signal(number, handler)
 
-    def on_train_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: object) -> None:
+    def on_train_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: object
+    ) -> None:
         state.save_steps, state.eval_steps = args.save_steps, args.save_steps  # a resumed state has the old ones
         main = self.folder.ranks.is_main
         if self.folder.is_writer:  # steps after the checkpoint will be done again
@@ -110,7 +112,9 @@ class Monitor(TrainerCallback):
         self._bar = tqdm(total=state.max_steps, initial=state.global_step, desc="Training", disable=not main)
         self._since = time.perf_counter() - self.head_start
 
-    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: object) -> None:
+    def on_step_end(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: object
+    ) -> None:
         if self.folder.ranks.device.type == "cpu" and state.global_step % _STEPS_BETWEEN_RELEASES == 0:
             release_freed_memory()
         if self._launcher is not None and os.getppid() != self._launcher:
