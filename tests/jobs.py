@@ -25,7 +25,8 @@ from safetensors.numpy import load_file
 
 DEADLINE = 240  # seconds: shorter than the collectives' own timeout, so that a hang is a failure
 LOCAL = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": "1", "CUDA_VISIBLE_DEVICES": ""}
-_PRELOADED = ["vcog_train.cli.train", "vcog_train.training.job", "bitsandbytes", "deepspeed"]
+_PRELOADED = ["vcog_train.cli.train", "vcog_train.training.job", "vcog_train.training.grpo.trainer"]
+_PRELOADED += ["bitsandbytes", "deepspeed"]
 _PRELOADED += ["deepspeed.module_inject.auto_ep_layer", "peft.utils.transformers_weight_conversion"]
 _PRELOADED += [f"transformers.models.qwen2_vl.{part}_qwen2_vl" for part in ("modeling", "processing")]
 

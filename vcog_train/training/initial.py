@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from vcog_train.config import NANO, Recipe
 from vcog_train.distributed import Ranks
-from vcog_train.model.loading import Base
+from vcog_train.model.loading import PretrainedVLM
 from vcog_train.runs.inheriting import Parent
 from vcog_train.runs.layout import INITIAL
 from vcog_train.runs.record import RunRecord
@@ -22,7 +22,7 @@ _RANDOM: dict[str, Callable[[Recipe, Path], Path]] = {
 
 @dataclass(frozen=True)
 class InitialWeights:
-    base: Base
+    base: PretrainedVLM
     name: str  # in the run's record
     copies: Mapping[str, Path]  # folders that exist nowhere else, so that the run keeps them under these names
 
@@ -37,9 +37,9 @@ def initial_weights(
 ) -> Iterator[InitialWeights]:
     """No pretrained weights are fetched yet. A job that resumes the `earlier` run in `run` gets that run's."""
 
-    def opened(name: str, revision: str | None = None) -> Base:
+    def opened(name: str, revision: str | None = None) -> PretrainedVLM:
         with ranks.together():
-            return Base.open(name, recipe.image_size, revision)
+            return PretrainedVLM.open(name, recipe.image_size, revision)
 
     if is_random(recipe):
         with TemporaryDirectory() as scratch:

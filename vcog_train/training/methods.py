@@ -24,8 +24,7 @@ class ReplyBudget:
 
 
 class Method(Protocol):
-    @property
-    def shown(self) -> tuple[str, ...]:
+    def shown(self, recipe: Recipe) -> tuple[str, ...]:
         """The measures on the progress bar."""
 
     def check(self, recipe: Recipe) -> None:

@@ -61,7 +61,7 @@ class Monitor(TrainerCallback):
         self.stop_signal = 0
         self.head_start = 0.0  # seconds of the first update's work that were done before training began
         self._signal = 0
-        self._measures = method_of(recipe).shown
+        self._measures = method_of(recipe).shown(recipe)
         self._shown: dict[str, str] = {}
         self._wandb: Any = None
         self._bar: Any = None

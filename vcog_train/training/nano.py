@@ -11,6 +11,7 @@ from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 from vcog_train.chat import DIRECT, THINK, Sample, write_reply
 from vcog_train.config import Generator, Kind, Nano
 from vcog_train.model.full_finetuning import save_full_model
+from vcog_train.model.quiet import quiet_transformers
 from vcog_train.symbolic.generator.generate import generate
 
 _CONTROLS = {
@@ -35,6 +36,7 @@ _HEAD = 32
 _MATRIX_SIDE = 384  # larger images are scaled down
 
 
+@quiet_transformers()
 def save_nano(shape: Nano, seed: int, folder: Path) -> Path:
     tokenizer = _tokenizer()
     ids = {f"{name}_token_id": tokenizer.convert_tokens_to_ids(token) for name, token in _CONTROLS.items()}

@@ -4,12 +4,13 @@ from collections import defaultdict
 from typing import Any
 
 import torch
+from transformers import PreTrainedModel
 
 from vcog_train.config import Train
 from vcog_train.model.families import Family
 
 
-def make_optimizer(model: torch.nn.Module, family: Family, settings: Train) -> torch.optim.Optimizer:
+def make_optimizer(model: PreTrainedModel, family: Family, settings: Train) -> torch.optim.Optimizer:
     # Muon suits the matrices between hidden states. Embeddings, the head and vectors stay with AdamW.
     hidden = {id(layer.weight) for layer in model.modules() if isinstance(layer, torch.nn.Linear)}
     hidden -= {id(model.get_output_embeddings().weight)}

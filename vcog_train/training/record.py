@@ -63,8 +63,10 @@ def changes(earlier: RunRecord, now: RunRecord) -> list[str]:
 
 
 def outcome(trainer: "PackTrainer") -> Outcome:
+    from vcog_train.compat import local_numel
+
     totals, stream = trainer.state.log_history[-1], trainer.monitor.stream
-    held = sum(getattr(p, "ds_tensor", p).numel() for p in trainer.model.parameters())
+    held = sum(local_numel(p) for p in trainer.model.parameters())
     moments = sum(p.numel() for p in trainer.optimizer.state)
     return Outcome(
         steps=stream.steps,

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 
 class Supervised:
-    shown = ("loss", "validation_loss")
+    def shown(self, recipe: Recipe) -> tuple[str, ...]:
+        return ("loss", "validation_loss")
 
     def check(self, recipe: Recipe) -> None:
         """It takes any recipe."""
@@ -40,7 +41,8 @@ class Supervised:
 
         shared = (job.memory_plan.packs_per_update, job.prompt, job.tokenizer, job.features, job.ranks)
         batches = Batches(job.stream.update, job.stream.steps, *shared)
-        validation = Batches(*in_updates(job.validation, job.recipe.train.batch_size), *shared)
+        updates, steps = in_updates(job.validation, job.recipe.train.batch_size)
+        validation = Batches(updates, steps, *shared)
         return PackTrainer(job.model, job.base, job.dtype, batches, validation, job.monitor, job.record)
 
 

@@ -10,13 +10,13 @@ from vcog_train.chat import Prompt, Sample
 from vcog_train.config import Recipe
 from vcog_train.distributed import Ranks
 from vcog_train.errors import UserError
-from vcog_train.model.loading import Base, choose_dtype
+from vcog_train.model.loading import PretrainedVLM, choose_dtype
 from vcog_train.model.memory import Memory
 from vcog_train.model.tokens import Tokenizer
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.runs.record import DataRecord, SeenRecord
 from vcog_train.training.lengths import SampleLengths, measure_lengths
-from vcog_train.training.memory_plan import Lengths, MemoryPlan, plan
+from vcog_train.training.memory_plan import Lengths, MemoryPlan, plan_memory
 from vcog_train.training.methods import method_of
 from vcog_train.training.monitor import require_wandb
 from vcog_train.training.stream import Stream
@@ -41,7 +41,7 @@ class Workload:
 
     recipe: Recipe
     ranks: Ranks
-    base: Base
+    base: PretrainedVLM
     dtype: torch.dtype
     prompt: Prompt
     tokenizer: Tokenizer
@@ -50,7 +50,7 @@ class Workload:
     lengths: SampleLengths
 
     @staticmethod
-    def of(recipe: Recipe, ranks: Ranks, base: Base, prompt: Prompt, data: TrainingData) -> "Workload":
+    def of(recipe: Recipe, ranks: Ranks, base: PretrainedVLM, prompt: Prompt, data: TrainingData) -> "Workload":
         dtype = choose_dtype(recipe.train.precision, ranks.device)
         tokenizer = Tokenizer(base.processor, base.family)
         stream = Stream.of(recipe, data.train, data.curriculum)
@@ -61,7 +61,7 @@ class Workload:
 
     def plan_memory(self, memory: Memory | None = None) -> MemoryPlan:
         """For this machine's memory, unless another is given. Raises `UserError` if not even one sample fits."""
-        return _plan_memory(self.recipe, self.base, self.ranks, self.lengths.largest, memory)
+        return _shared_plan(self.recipe, self.base, self.ranks, self.lengths.largest, memory)
 
 
 def check_backend(recipe: Recipe, ranks: Ranks) -> None:
@@ -76,22 +76,22 @@ def check_backend(recipe: Recipe, ranks: Ranks) -> None:
     method_of(recipe).check_ranks(ranks)
 
 
-def check_machine(recipe: Recipe, base: Base, ranks: Ranks) -> None:
+def check_machine(recipe: Recipe, base: PretrainedVLM, ranks: Ranks) -> None:
     """The checks that need the model's configuration, but neither the data nor a download."""
     with ranks.together():
         if recipe.train.wandb and ranks.is_main:
             require_wandb()
-    _plan_memory(recipe, base, ranks, _SHORT_SAMPLE)
+    _shared_plan(recipe, base, ranks, _SHORT_SAMPLE)
     if base.is_local:  # a download waits until the data is known to be good
         with ranks.together():
             _ = base.weight_files
 
 
-def _plan_memory(
-    recipe: Recipe, base: Base, ranks: Ranks, lengths: Lengths, memory: Memory | None = None
+def _shared_plan(
+    recipe: Recipe, base: PretrainedVLM, ranks: Ranks, lengths: Lengths, memory: Memory | None = None
 ) -> MemoryPlan:
     """All ranks follow the one that has least room."""
     dtype = choose_dtype(recipe.train.precision, ranks.device)
     with ranks.together():
-        own = plan(recipe, base, dtype, ranks, lengths, memory or Memory.of(ranks.device, ranks.on_this_machine))
+        own = plan_memory(recipe, base, dtype, ranks, lengths, memory or Memory.of(ranks.device, ranks.on_this_machine))
     return max(ranks.gather(own), key=lambda each: (each.checkpointing, each.packs_per_update, -each.pack_tokens))

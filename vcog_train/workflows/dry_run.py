@@ -90,7 +90,7 @@ def _plan_memory(work: "Workload") -> tuple["MemoryPlan", bool, str]:
 
 
 def _untaught(puzzle: Puzzle) -> Puzzle:
-    return replace(puzzle, reasoning=Reasoning(_UNTAUGHT))
+    return replace(puzzle, reasoning=Reasoning(_UNTAUGHT, verdicts=()))
 
 
 def _as_text(chat: Chat) -> str:

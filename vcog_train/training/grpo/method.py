@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from vcog_train.chat import DIRECT, THINK, Prompt
 from vcog_train.config import Recipe
 from vcog_train.errors import UserError
+from vcog_train.training.grpo.rewards import WeightedRewards, logged_name
 from vcog_train.training.methods import Method, ReplyBudget
 
 if TYPE_CHECKING:
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
 
 
 class Grpo:
-    shown = ("answer_reward", "format_reward", "claims_reward", "reply_tokens", "no_signal", "validation_accuracy")
+    def shown(self, recipe: Recipe) -> tuple[str, ...]:
+        return (*map(logged_name, recipe.grpo.weights), "reply_tokens", "no_signal", "validation_accuracy")
 
     def check(self, recipe: Recipe) -> None:
         if recipe.full_finetuning:
@@ -29,10 +31,7 @@ class Grpo:
             raise UserError("GRPO starts from a model that knows the format: give a run of `vcog train` as model=")
         if recipe.lora.dropout:
             raise UserError("with lora.dropout, GRPO would train another model than the one that wrote the replies")
-        if not any(recipe.grpo.weights.values()):
-            raise UserError(
-                "grpo.answer_weight, grpo.format_weight and grpo.claims_weight are all 0: nothing is rewarded"
-            )
+        WeightedRewards(recipe.grpo.weights)
 
     def check_ranks(self, ranks: "Ranks") -> None:
         if ranks.zero_stage == 3:
@@ -48,12 +47,15 @@ class Grpo:
         return f"GRPO with {recipe.grpo.group_size} replies to each, written {memory_plan.decoded_rows} at a time"
 
     def trainer(self, job: "Job") -> "PackTrainer":
+        from peft import PeftModel
+
         from vcog_train.training.batches import in_updates
         from vcog_train.training.grpo.policy import Policy
         from vcog_train.training.grpo.rollouts import Rollouts
         from vcog_train.training.grpo.trainer import GroupTrainer
 
         recipe = job.recipe
+        assert isinstance(job.model, PeftModel)
         policy = Policy(job.model, recipe, job.prompt, job.tokenizer, job.features, job.memory_plan)
         rollouts = Rollouts(job.stream.update, job.stream.steps, policy, job.ranks)
         per_update = recipe.train.batch_size * recipe.grpo.group_size
