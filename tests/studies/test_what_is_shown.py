@@ -88,6 +88,12 @@ def test_all_rows_answer_the_held_out_part_of_a_users_set_that_is_trained_on(tin
     assert all(row.difference for row in result.rows[1:]) and not any(row.score.seen for row in result.rows)
 
 
+def test_rows_that_are_left_out_may_be_the_same_experiment(source, tmp_path):
+    mine = design(tmp_path, "{a: {settings: {model: random}}, b: {settings: {model: options-only}}}")
+    (row,) = study(mine, tmp_path / "out", {"model": "solver", "only": "a", "data.source": source}).rows
+    assert row.score.accuracy == 1
+
+
 def test_a_model_is_refused_where_every_row_has_its_own(source, tmp_path):
     with pytest.raises(UserError, match="model has no effect"):
         study(design(tmp_path, "{guess: {responder: random}}"), tmp_path / "out", {"model": "solver"})

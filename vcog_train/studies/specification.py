@@ -153,7 +153,6 @@ def load_study(name: str, overrides: Overrides) -> tuple[Study, list[Cell]]:
     trained = rows_of(study, [name for name, model in study.models.items() if model.train])
     recipes = [_cell(study, row, next(iter(study.tests)), 0, settings, beside).training for row in trained]
     cells = [_held_out(cell, [recipe.data.source for recipe in recipes if recipe]) for cell in cells]
-    _require_distinct(cells)
     return study, cells
 
 
@@ -233,7 +232,7 @@ def _cell(study: Study, row: Row, test: str, seed: int, overrides: Overrides, be
     return Cell(row, test, seed, training, scoring, has_source, frozenset(reaching))
 
 
-def _require_distinct(cells: list[Cell]) -> None:
+def require_distinct(cells: list[Cell]) -> None:
     first: dict[str, Row] = {}
     for cell in cells:
         what = digest_of([cell.test, bool(cell.training), cell.scoring.settings()])

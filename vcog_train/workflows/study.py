@@ -25,7 +25,7 @@ from vcog_train.studies import lmms_eval
 from vcog_train.studies.formats import Table
 from vcog_train.studies.lmms_table import TaskRow, tabulate_tasks
 from vcog_train.studies.record import ScoredCell, StudyRecord, earlier_cells, joined, require_own_tables, write_table
-from vcog_train.studies.specification import EVALS, RUNS, Cell, load_study, recipe_settings
+from vcog_train.studies.specification import EVALS, RUNS, Cell, load_study, recipe_settings, require_distinct
 from vcog_train.studies.table import ScoreRow, tabulate
 from vcog_train.workflows.evaluate import evaluate
 from vcog_train.workflows.export import export
@@ -66,6 +66,7 @@ def study(name: StrPath, output: StrPath, settings: Overrides | None = None) -> 
     """
     file, folder, stem = os.fspath(name), Path(output).expanduser(), Path(name).stem
     design, cells = load_study(file, settings or {})
+    require_distinct(cells)
     _require_read(file, settings or {})
     harness = lmms_eval.Harness.open(design, cells) if design.lmms_eval else None
     if not any((folder / part).is_dir() for part in (RUNS, EVALS, lmms_eval.FOLDER)):
