@@ -75,7 +75,9 @@ def test_splits_share_no_matrix_even_across_seeds(settings, hold_out_templates):
     ]
     for first, second in combinations(splits, 2):
         assert not {repr(symbols(each).cells) for each in first} & {repr(symbols(each).cells) for each in second}
-        assert bool({each.template for each in first} & {each.template for each in second}) != hold_out_templates
+        # Where only one colour varies, a template's matrices are recolourings of each other, and share its split.
+        shares_templates = not hold_out_templates and settings is not TINY
+        assert bool({each.template for each in first} & {each.template for each in second}) == shares_templates
 
 
 @pytest.mark.parametrize("split", ["train", "test"])

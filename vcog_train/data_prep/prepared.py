@@ -1,6 +1,6 @@
 """The prepared folder: Parquet files that `datasets.load_dataset` opens, and a manifest."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -79,9 +79,8 @@ def write_split(folder: Path, split: str, samples: Iterable[Sample], think: bool
             group = list(islice(rows, _ROWS_PER_GROUP))
 
 
-def write_manifest(folder: Path, manifest: Manifest | Mapping[str, object]) -> Prepared:  # TEMPORARY: the Mapping
+def write_manifest(folder: Path, manifest: Manifest) -> Prepared:
     """Finishes a folder whose splits are written. The digests of their files are added here."""
-    manifest = Manifest.model_validate(manifest)  # TEMPORARY
     files = {split: file_digest(path) for split in SPLITS if (path := folder / f"{split}.parquet").exists()}
     configs: dict[str, list[dict[str, str]]] = {}
     for split in files:  # the out-of-domain tests are configurations of their own, apart from `test`

@@ -54,8 +54,7 @@ def beside_people(predictions: Iterable[Prediction]) -> People | None:
     )
 
 
-def describe_people(people: People | dict[str, object]) -> str:  # TEMPORARY: the dict
-    people = People.model_validate(people)  # TEMPORARY
+def describe_people(people: People) -> str:
     text = (
         f"people: {people.accuracy:.1%} on the {people.puzzles} puzzles with human data ({people.source}), "
         f"where this scores {people.model_accuracy:.1%}"
