@@ -181,6 +181,8 @@ def test_the_cache_is_keyed_by_the_request_and_survives_damage(tmp_path):
         "<think>Rules: red.\nA: no.\nB: yes.</think><answer>B</answer>",
         "<think>A or B?</think># Rules: red.\n\nOptions:\n- **A)** no.\n- **B)** yes.\nAnswer: <answer>b</answer>",
         "Rules: red.\n**Option A:**\nno.\n**Option B:**\nyes.\n<answer>B</answer>",
+        "Rules: red.\nOption A: no.\nOption B: yes.\n**Final answer:** B",
+        "Rules: red.\nOption A: no.\nOption B: yes.\nThe answer is option B.",
     ],
 )
 def test_common_ways_of_writing_the_parts(text):
@@ -191,7 +193,8 @@ def test_common_ways_of_writing_the_parts(text):
     ("reply", "reason"),
     [
         (Reply("", truncated=True), "max_new_tokens"),
-        (Reply("It is B."), "no clear answer"),
+        (Reply("Red.\nA: no.\nB: yes.\nThe answer is B", truncated=True), "max_new_tokens"),
+        (Reply("It is A or B."), "no clear answer"),
         (Reply("<answer>B</answer>"), "no elements"),
         (Reply("Red.\nB: yes.\n<answer>B</answer>"), "every option"),
         (Reply("Option B is red. <answer>B</answer>"), "every option"),

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from vcog_train.answers import find_answer
 from vcog_train.chat import OPTION_REFERENCE, TASK, Prompt, Reply, Sample, chat_for, read_answer, read_thought
 from vcog_train.config import Teacher
 from vcog_train.data_prep.reasoning.evidence import Evidence, sample_for
@@ -39,7 +40,11 @@ PROMPT = Prompt(
 _SETTING = "data.teacher.max_new_tokens"
 _TEST = re.compile(r"(?:[-*] )?(?:option )?\(?([a-z])(?:\):?|:|\.| [-\u2013\u2014])(?: +|$)(.*)", re.IGNORECASE)
 _OPTIONS_HEADING = re.compile(r"(?:\d\. )?(?:options|option tests?|testing the options):?", re.IGNORECASE)
-_ANSWER = re.compile(r"(?:(?:final )?answer:\s*)?<answer>[^<]*</answer>", re.IGNORECASE)
+_ANSWER = re.compile(
+    r"(?:(?:final )?answer:\s*)?<answer>[^<]*</answer>"
+    r"|^[*# ]*(?:the )?(?:final |correct )?answer(?: is)?[:*\s]+(?:option )?\(?[a-z][).*\s]*\Z",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 def check_settings(settings: Teacher) -> None:
@@ -122,7 +127,8 @@ def teach(puzzles: Sequence[Puzzle], settings: Teacher) -> dict[str, Reasoning |
 
 
 def _choice(reply: Reply, sample: Sample) -> str | None:
-    return read_answer(reply.text, sample.letters)
+    """A reply that was cut off might have gone on to another option, unless it had closed its answer tag."""
+    return (read_answer if reply.truncated else find_answer)(reply.text, sample.letters)
 
 
 def read_lesson(reply: Reply, sample: Sample) -> Reasoning | str:
