@@ -22,7 +22,7 @@ from vcog_train.data_prep.prepared import Prepared
 from vcog_train.data_prep.selection import Selection, select
 from vcog_train.data_prep.splits import SPLITS
 from vcog_train.files import digest_of
-from vcog_train.model.loading import Base
+from vcog_train.model.loading import PretrainedVLM
 from vcog_train.parallel import available_cores
 
 REAL = Path(os.environ["VCOG_REAL_DATA"]) if os.environ.get("VCOG_REAL_DATA") else None
@@ -46,7 +46,7 @@ class Case:
     @classmethod
     def build(cls, settings: Common, scratch: Path) -> "Case":
         name = ("gpu" if torch.cuda.is_available() else "cpu") if settings.case == "auto" else settings.case
-        base = Base.open("HuggingFaceTB/SmolVLM-256M-Instruct" if name == "cpu" else settings.qwen, None)
+        base = PretrainedVLM.open("HuggingFaceTB/SmolVLM-256M-Instruct" if name == "cpu" else settings.qwen, None)
         folder = scratch / "model"
         if name == "cpu":
             folder.mkdir()

@@ -2,7 +2,7 @@
 
 import sys
 
-from vcog_train.config import Settings, validate
+from vcog_train.config.loading import Settings, validate
 
 
 def read_settings(schema: type[Settings]) -> Settings:

@@ -20,7 +20,7 @@ import eval as evaluation
 import train
 from vcog_train.files import write_json
 from vcog_train.model.families import lora_modules
-from vcog_train.model.loading import Base
+from vcog_train.model.loading import PretrainedVLM
 
 
 class Settings(Common):
@@ -40,11 +40,11 @@ def product_rate(side: int) -> float:
 
 
 def training(case: Case, swift: str | None) -> dict[str, Any]:
-    result, base = train.race(case, swift), Base.open(str(case.model), None)
-    layers = map(base.outline.get_submodule, lora_modules(base.family, base.outline, ["language"]))
+    result, base = train.race(case, swift), PretrainedVLM.open(str(case.model), None)
+    layers = map(base.meta_model.get_submodule, lora_modules(base.family, base.outline, ["language"]))
     # A frozen weight costs 2 FLOP forward and 2 backward for each token; the output layer only for targets.
     work = 4 * sum(layer.weight.numel() for layer in layers) * result["tokens_per_sample"]
-    work += 4 * base.outline.lm_head.weight.numel() * result["targets_per_sample"]
+    work += 4 * base.meta_model.lm_head.weight.numel() * result["targets_per_sample"]
     rate = product_rate(8192 if case.name == "gpu" else 256)
     return result | {"tflops": rate / 1e12, "share_of_ceiling": result["warm"]["puzzles_per_second"] * work / rate}
 

@@ -15,11 +15,11 @@ from typing import Any
 import torch
 from case import Case, Common
 from command_line import read_settings
-from vcog_train.runs.resolving import ResolvedModel, resolve_model
 
 from vcog_train.files import write_json
 from vcog_train.model.families import lora_modules
-from vcog_train.model.loading import Base
+from vcog_train.model.loading import PretrainedVLM
+from vcog_train.runs.resolving import ResolvedModel, resolve_model
 from vcog_train.training.stream import Stream
 
 GROUP_SIZE, RANK, LEARNING_RATE = 8, 32, 2e-5
@@ -38,7 +38,7 @@ def job_for(case: Case, settings: Settings, start: ResolvedModel) -> dict[str, A
     if start.record:
         image_size, new_tokens = start.image_size, start.record["recipe"]["eval"]["max_new_tokens"]
     prepared = case.puzzles(batch_size * (settings.updates or updates))
-    puzzles, base = prepared.puzzles("train"), Base.open(start.base, image_size, start.revision)
+    puzzles, base = prepared.puzzles("train"), PretrainedVLM.open(start.base, image_size, start.revision)
     samples = Stream(puzzles, 0, batch_size, len(puzzles)).first_epoch()
     processor = tempfile.mkdtemp(dir=case.scratch)
     base.processor.save_pretrained(processor)
@@ -58,7 +58,7 @@ def job_for(case: Case, settings: Settings, start: ResolvedModel) -> dict[str, A
         "processor": processor,
         "adapter": start.adapter and str(start.adapter),
         "vision": base.family.vision,
-        "targets": lora_modules(base.family, base.outline, ["language"]),
+        "targets": lora_modules(base.family, base.meta_model, ["language"]),
         "rank": RANK,
         "learning_rate": LEARNING_RATE,
         "image_size": image_size,

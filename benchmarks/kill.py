@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from command_line import read_settings
-from vcog_train.runs.resolving import checkpoints
 
 from vcog_train.cli.main import main as vcog
 from vcog_train.config import Section
+from vcog_train.runs.layout import checkpoints
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from jobs import Job, distance, logged, wait_for

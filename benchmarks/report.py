@@ -15,7 +15,6 @@ from command_line import read_settings
 from playwright.sync_api import sync_playwright
 
 from vcog_train.cli.main import main as vcog
-from vcog_train.cli.report import write_report
 from vcog_train.config import Section
 
 RESPONDERS = ("random", "options-only", "solver")
@@ -47,7 +46,7 @@ def main(settings: Settings) -> None:
                 == 0
             )
     start = time.perf_counter()
-    write_report([folder / name for name in RESPONDERS], report)
+    report([folder / name for name in RESPONDERS], report)
     writing, openings = time.perf_counter() - start, []
     with sync_playwright() as playwright:
         for _ in range(OPENINGS):  # a new browser each time, so that nothing is cached

@@ -16,7 +16,7 @@ from command_line import read_settings
 from vcog_train.chat import THINK
 from vcog_train.files import write_json
 from vcog_train.model.families import lora_modules
-from vcog_train.model.loading import Base
+from vcog_train.model.loading import PretrainedVLM
 from vcog_train.model.tokens import Tokenizer
 from vcog_train.training.stream import Stream, tokenise
 
@@ -46,12 +46,12 @@ def our_settings(data: Path, batch_size: int) -> list[str]:
 
 def race(case: Case, swift: str | None = None, count: int | None = None, rounds: int | None = None) -> dict[str, Any]:
     usual_count, batch_size, usual_rounds, micros = SIZES[case.name]
-    prepared, base = case.puzzles(count or usual_count), Base.open(str(case.model), None)
+    prepared, base = case.puzzles(count or usual_count), PretrainedVLM.open(str(case.model), None)
     puzzles = prepared.puzzles("train")
     stream = Stream(puzzles, 0, batch_size, EPOCHS * len(puzzles))
     samples = [sample for step in range(stream.steps) for sample in stream.update(step)]
     rows = case.rows(samples)
-    targets = lora_modules(base.family, base.outline, ["language"])
+    targets = lora_modules(base.family, base.meta_model, ["language"])
     job = {"rows": rows, "batch_size": batch_size, "rank": RANK, "learning_rate": LEARNING_RATE, "targets": targets}
     brief = {"rows": rows[: 2 * batch_size]}
 

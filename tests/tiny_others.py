@@ -50,9 +50,6 @@ def save_other_model(family, folder):
     return folder
 
 
-save_stock_model = save_other_model  # TEMPORARY
-
-
 def save_matcher(folder, seed=0):
     torch.manual_seed(seed)
     tokenizer = _tokenizer()

@@ -7,13 +7,13 @@ from unittest.mock import patch
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # as the command does
 
 from timing import now, read_job, report
-from vcog_train.runs.resolving import ResolvedModel
 
 from vcog_train.chat import Chat
 from vcog_train.config import Eval
 from vcog_train.evaluation.responders.local import LocalModel
 from vcog_train.model.decoding.greedy import Decoder
 from vcog_train.puzzles.images import Picture
+from vcog_train.runs.resolving import ResolvedModel
 
 if __name__ == "__main__":
     job = read_job()

@@ -7,7 +7,7 @@ import pytest
 import torch
 from exams import metrics, rows, scores
 from safetensors.torch import load_file, save_file
-from tiny_others import TEMPLATES, save_stock_model
+from tiny_others import TEMPLATES, save_other_model
 from transformers import AutoModelForImageTextToText
 
 from vcog_train.chat import DIRECT, THINK, Sample, chat_for, text_message, write_answer
@@ -26,7 +26,7 @@ QUICK = ("eval.max_new_tokens=4", "eval.precision=fp32")
 def any_model(tiny_model, tmp_path_factory):
     @cache
     def build(family):
-        return save_stock_model(family, tmp_path_factory.mktemp(family)) if family in STOCK else tiny_model(family)
+        return save_other_model(family, tmp_path_factory.mktemp(family)) if family in STOCK else tiny_model(family)
 
     return build
 

@@ -17,7 +17,8 @@ from vcog_train.data_prep.prepare import prepare_cached
 from vcog_train.data_prep.seen import Seen
 from vcog_train.data_prep.selection import select
 from vcog_train.errors import UserError
-from vcog_train.puzzles.names import RAVEN_NOTE, mars_rules
+from vcog_train.suites import RAVEN_NOTE
+from vcog_train.suites.mars import mars_rules
 from vcog_train.symbolic.scenes import Symbols
 from vcog_train.symbolic.templates import template_name
 from vcog_train.training.stream import Stream

@@ -11,10 +11,11 @@ import pytest
 import torch
 from jobs import Job, distance, logged, record, wait_for, weights
 from mishaps import at_step, fill_disk, lose_launcher, signal_at, spoil_gradient, spoil_loss
-from vcog_train.runs.resolving import checkpoints, damage
 
 from vcog_train.cli.main import main
 from vcog_train.files import file_digest
+from vcog_train.runs.layout import checkpoints
+from vcog_train.runs.seal import damage
 from vcog_train.training.trainer import PackTrainer
 
 

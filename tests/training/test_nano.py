@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 from vcog_train.chat import THINK, Sample, chat_for, write_reply
 from vcog_train.cli.main import main
 from vcog_train.config import Generator, Nano, load_recipe
-from vcog_train.model.loading import Base
+from vcog_train.model.loading import PretrainedVLM
 from vcog_train.model.tokens import Tokenizer
 from vcog_train.symbolic.generator.generate import generate
 from vcog_train.training.nano import save_nano
@@ -40,12 +40,12 @@ def run(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def base(tmp_path_factory):
-    return Base.open(str(save_nano(load_recipe("nano", {}).nano, 0, tmp_path_factory.mktemp("nano"))), None)
+    return PretrainedVLM.open(str(save_nano(load_recipe("nano", {}).nano, 0, tmp_path_factory.mktemp("nano"))), None)
 
 
 def test_it_is_a_qwen2_vl_of_about_25_million_parameters(base):
     assert load_recipe("nano", {}).nano == Nano() and base.config.model_type == "qwen2_vl"
-    assert 23e6 < sum(parameter.numel() for parameter in base.outline.parameters()) < 27e6
+    assert 23e6 < sum(parameter.numel() for parameter in base.meta_model.parameters()) < 27e6
     assert base.config.text_config.vocab_size < 1000
 
 
@@ -65,7 +65,7 @@ def test_each_value_is_one_token_and_any_text_survives(base):
 
 
 def test_every_weight_is_trained_and_the_loss_falls(run):
-    start = Base.open(str(run / "initial"), None).load(torch.float32, torch.device("cpu")).state_dict()
+    start = PretrainedVLM.open(str(run / "initial"), None).load(torch.float32, torch.device("cpu")).state_dict()
     end = load_file(run / "model" / "model.safetensors")
     assert start.keys() == end.keys() and not any(torch.equal(start[name], end[name]) for name in end)
     assert logged(run, "validation_loss")[-1] < logged(run, "validation_loss")[0]
@@ -135,7 +135,7 @@ def test_a_pretrained_model_can_be_trained_whole(train_words, tiny_model, vcog, 
     vcog("train", *(word for word in words if not word.startswith("lora.")))
     vcog("export", tmp_path / "run", f"output={tmp_path / 'export'}")
     start, end = (
-        Base.open(str(folder), None).load(torch.float32, torch.device("cpu")).state_dict()
+        PretrainedVLM.open(str(folder), None).load(torch.float32, torch.device("cpu")).state_dict()
         for folder in (tiny_model("smolvlm"), tmp_path / "export")
     )
     assert not any(torch.equal(start[name], end[name]) for name in start if name.endswith("weight"))

@@ -1,7 +1,6 @@
 """A prepared folder's manifest.json."""
 
 from pathlib import Path
-from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field
 
@@ -68,9 +67,3 @@ class Manifest(Stored, frozen=True):
         write_json(
             folder / MANIFEST, self.model_dump(mode="json", by_alias=True, include={"format", *self.model_fields_set})
         )
-
-    def __getitem__(self, key: str) -> Any:  # TEMPORARY
-        return self.model_dump(mode="json", by_alias=True)[key]
-
-    def get(self, key: str, default: Any = None) -> Any:  # TEMPORARY
-        return self.model_dump(mode="json", by_alias=True).get(key, default)

@@ -9,8 +9,6 @@ from vcog_train.evaluation.people import beside_people
 from vcog_train.evaluation.predictions import USAGE, Prediction, Status
 from vcog_train.evaluation.statistics import interval
 from vcog_train.puzzles.puzzle import LETTERS
-from vcog_train.runs.metrics import FORMAT as FORMAT  # TEMPORARY
-from vcog_train.runs.metrics import METRICS as METRICS  # TEMPORARY
 from vcog_train.runs.metrics import BenchmarkScore, Letters, Score
 from vcog_train.suites import benchmark_named
 

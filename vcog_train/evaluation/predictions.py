@@ -141,9 +141,3 @@ def read_own_predictions(folder: Path) -> list[Prediction]:
         except ValidationError:
             raise UserError(f"{place} has changed since it was written: choose another output=") from None
     return predictions
-
-
-def read_predictions(path: Path) -> list[Prediction]:  # TEMPORARY
-    from vcog_train.evaluation import importers
-
-    return importers.read_predictions(path)

@@ -25,7 +25,7 @@ from vcog_train.errors import UserError
 from vcog_train.files import digest_of
 from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Puzzle
-from vcog_train.runs.metrics import PLAIN as PLAIN  # TEMPORARY: only the "as PLAIN"
+from vcog_train.runs.metrics import PLAIN
 
 SETTINGS = ("examples", "rounds", "inputs", "blank_matrix", "rotations")
 DESCRIBED = ("images_descriptions", "descriptions")

@@ -10,8 +10,6 @@ from pathlib import Path
 from vcog_train.chat import Reply, Sample, read_thought
 from vcog_train.config import Eval
 from vcog_train.errors import UserError
-from vcog_train.evaluation.folder import PUZZLES as PUZZLES  # TEMPORARY
-from vcog_train.evaluation.folder import require_own as require_own  # TEMPORARY
 from vcog_train.evaluation.folder import store
 from vcog_train.evaluation.metrics import measure
 from vcog_train.evaluation.predictions import FinalReply, Prediction, read_own_predictions

@@ -78,11 +78,6 @@ class PretrainedVLM:
         with torch.device("meta"), _reading(self.name):
             return AutoModelForImageTextToText.from_config(copy.deepcopy(self.config), trust_remote_code=False)
 
-    outline = property(lambda self: self.meta_model)  # TEMPORARY
-
-    def four_bits(self, dtype: torch.dtype) -> transformers.BitsAndBytesConfig:  # TEMPORARY
-        return self.quantization_config(dtype)
-
     @cached_property
     def weight_files(self) -> list[Path]:
         files = sorted(model_folder(self.name, WEIGHT_FILES, self.revision).glob("*.safetensors"))
@@ -144,11 +139,6 @@ def choose_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     on_gpu = device.type == "cuda"
     native = torch.cuda.is_bf16_supported(including_emulation=False) if on_gpu else compat.cpu_has_bf16()
     return torch.bfloat16 if native else torch.float32
-
-
-Base = PretrainedVLM  # TEMPORARY
-keep_four_bit_layout = compat.keep_four_bit_layout  # TEMPORARY
-_import_bitsandbytes_offline = compat.import_bitsandbytes_offline  # TEMPORARY
 
 
 @contextmanager

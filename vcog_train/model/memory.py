@@ -69,5 +69,3 @@ class Costs:
         head = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
         heads = getattr(text, "num_key_value_heads", text.num_attention_heads)
         return 2 * text.num_hidden_layers * heads * head * self.width
-
-    decoding = kv_cache  # TEMPORARY

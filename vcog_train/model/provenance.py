@@ -26,7 +26,6 @@ class _HubModel(NamedTuple):
 
 def require_same_base(trained_from: BaseRecord, base: PretrainedVLM) -> None:
     """An adapter means nothing on other weights than those that it was trained from."""
-    trained_from = BaseRecord.model_validate(trained_from)  # TEMPORARY
     if not _is_same(trained_from, base):
         raise UserError(
             f"the weights of {base.name} are not those that the run was trained from ({trained_from.name}), "
@@ -73,7 +72,6 @@ def _original_of(base: PretrainedVLM, content: str) -> str | None:
 
 def published_base(trained_from: BaseRecord, base: PretrainedVLM | None, base_id: str | None) -> BaseRecord:
     """The name under which others find the base model. `base` is where an adapter's base is now."""
-    trained_from = BaseRecord.model_validate(trained_from)  # TEMPORARY
     on_hub = _on_hub(trained_from.name, trained_from.revision)
     if base and not on_hub:
         on_hub = _on_hub(base.name, base.revision)
@@ -99,7 +97,6 @@ def _on_hub(name: str, revision: str | None) -> _HubModel | None:
 
 def public_record(record: RunRecord, base: BaseRecord) -> RunRecord:
     """In the present format, with no path of this machine. `base` is from `published_base`."""
-    record, base = RunRecord.model_validate(record), BaseRecord.model_validate(base)  # TEMPORARY
     stored, annotations = record.stored(), record.recipe.data.annotations
     recipe = without_paths(stored["recipe"]) | {"model": base.name, "base": None, "output": None}
     recipe["data"] |= {"source": record.data.source, "annotations": Path(annotations).name if annotations else None}
@@ -108,7 +105,6 @@ def public_record(record: RunRecord, base: BaseRecord) -> RunRecord:
 
 def own_record(record: RunRecord, checkpoint: int | None) -> RunRecord:
     """What a checkpoint or a run's result carries with it."""
-    record = RunRecord.model_validate(record)  # TEMPORARY
     public = public_record(record, published_base(record.base, None, None))
     return public.model_copy(update={"checkpoint": checkpoint})
 

@@ -1,7 +1,7 @@
 """An evaluation's metrics.json: its one model, its format check and its migrations."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from pydantic import BaseModel, SerializerFunctionWrapHandler, ValidationError, model_serializer
 
@@ -18,15 +18,6 @@ class _Part(BaseModel, frozen=True):
     def _without_what_does_not_apply(self, dump: SerializerFunctionWrapHandler) -> dict[str, object]:
         fields = type(self).model_fields
         return {key: value for key, value in dump(self).items() if value is not None or fields[key].is_required()}
-
-    def __getitem__(self, key: str) -> Any:  # TEMPORARY
-        return self.model_dump(mode="json")[key]
-
-    def __contains__(self, key: str) -> bool:  # TEMPORARY
-        return key in self.model_dump()
-
-    def get(self, key: str, default: Any = None) -> Any:  # TEMPORARY
-        return self.model_dump(mode="json").get(key, default)
 
 
 class Score(_Part, frozen=True):

@@ -197,15 +197,6 @@ class RunRecord(BaseModel):
         """A server's address can carry credentials."""
         return recipe.model_dump(mode="json", context="all", exclude={"api": True, "data": {"teacher": {"base_url"}}})
 
-    def __getitem__(self, key: str) -> Any:  # TEMPORARY
-        return self.stored()[key]
-
-    def get(self, key: str, default: Any = None) -> Any:  # TEMPORARY
-        return self.stored().get(key, default)
-
-    def __or__(self, other: Json) -> Json:  # TEMPORARY
-        return self.stored() | other
-
 
 def read_run(run: Path) -> RunRecord:
     return RunRecord.read(run / RUN_RECORD)

@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any  # TEMPORARY
 
 from vcog_train.chat import Prompt
 from vcog_train.errors import UserError
 from vcog_train.files import read_json
-from vcog_train.runs import layout, seal  # TEMPORARY
 from vcog_train.runs.layout import (
     ADAPTER,
     ADAPTER_CONFIG,
@@ -23,18 +21,6 @@ from vcog_train.runs.layout import (
 from vcog_train.runs.model_files import NOT_WEIGHTS, PICKLED_FILES, SMALL_FILES, WEIGHT_FILES, is_local, model_folder
 from vcog_train.runs.record import RunRecord, read_run
 from vcog_train.runs.seal import Seal, broken_seal, is_saved_by
-
-RUN_FORMAT = EXPORT_FORMAT = METRICS_FORMAT = 2  # TEMPORARY
-SCORES, INITIAL, RESUME, SEAL = layout.SCORES, layout.INITIAL, layout.RESUME, layout.SEAL  # TEMPORARY
-is_whole, checkpoint_step, damage = is_full_model, layout.checkpoint_step, seal.damage  # TEMPORARY
-
-
-def first_format(record: Any) -> int:  # TEMPORARY
-    return int(record.get("first_format", record["format"]))
-
-
-def is_from_scratch(record: Any) -> bool:  # TEMPORARY
-    return RunRecord.model_validate(record).from_scratch
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,12 @@ from pickle import UnpicklingError
 import torch
 
 from vcog_train.config import Recipe
-from vcog_train.distributed import Ranks  # TEMPORARY
 from vcog_train.errors import Stopped, UserError
 from vcog_train.model.adapters import add_lora, continue_adapter
 from vcog_train.model.allocator import release_freed_memory
 from vcog_train.model.feature_cache import FeatureCache
 from vcog_train.model.full_finetuning import make_trainable
 from vcog_train.model.kernels.fused import fuse_lora
-from vcog_train.model.loading import PretrainedVLM  # TEMPORARY
 from vcog_train.model.provenance import require_same_base
 from vcog_train.runs.inheriting import Parent
 from vcog_train.runs.layout import ADAPTER, DATA, FULL_MODEL, RESUME
@@ -31,7 +29,7 @@ from vcog_train.training.monitor import Monitor
 from vcog_train.training.record import changes, new_record, outcome
 from vcog_train.training.summary import summary
 from vcog_train.training.trainer import PackTrainer
-from vcog_train.training.workload import TrainingData, Workload, check_backend, check_machine  # TEMPORARY
+from vcog_train.training.workload import TrainingData, Workload
 
 log = logging.getLogger(__name__)
 
@@ -163,8 +161,3 @@ def _finish(trainer: PackTrainer, record: RunRecord) -> None:
     with trainer.saved(FULL_MODEL if trainer.recipe.full_finetuning else ADAPTER):  # this rename finishes the run
         pass
     trainer.folder.prune(None)
-
-
-def open_base(recipe: Recipe, name: str, ranks: Ranks, revision: str | None = None) -> None:  # TEMPORARY
-    check_backend(recipe, ranks)
-    check_machine(recipe, PretrainedVLM.open(name, recipe.image_size, revision), ranks)

@@ -2,7 +2,6 @@
 
 import logging
 
-from vcog_train.config import Recipe  # TEMPORARY
 from vcog_train.runs.inheriting import Parent
 from vcog_train.runs.record import ParentRecord, RunRecord
 
@@ -54,10 +53,3 @@ def _parent_record(parent: Parent) -> ParentRecord | None:
         from_scratch=record.from_scratch,
         parent=record.parent,
     )
-
-
-def inherit_data(recipe: Recipe) -> tuple[Recipe, Parent]:  # TEMPORARY
-    from vcog_train.runs.inheriting import inherit
-
-    settled = inherit(recipe, loads_model=False)
-    return settled.recipe, settled.parent

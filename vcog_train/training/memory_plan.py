@@ -64,9 +64,6 @@ def plan_memory(
     return MemoryPlan(math.ceil(per_rank / per_pack), checkpointing)
 
 
-plan = plan_memory  # TEMPORARY
-
-
 def _remedies(recipe: Recipe, dtype: torch.dtype, ranks: Ranks, checkpointing: bool) -> list[str]:
     settings = recipe.train
     remedies = ["a smaller model", "a smaller image_size"]

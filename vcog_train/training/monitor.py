@@ -156,5 +156,3 @@ class Monitor(TrainerCallback):
                 file.write(json.dumps(entry) + "\n")
         if self._wandb:
             self._wandb.log(entry, step=step)
-
-    record = log  # TEMPORARY

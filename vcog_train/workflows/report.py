@@ -6,8 +6,8 @@ from pathlib import Path
 
 from vcog_train.data_prep.prepared import Prepared, is_prepared
 from vcog_train.errors import UserError
+from vcog_train.evaluation.folder import PUZZLES
 from vcog_train.evaluation.result import Evaluation
-from vcog_train.evaluation.runner import PUZZLES
 from vcog_train.files import StrPath, overwrite
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.reporting.entries import gather

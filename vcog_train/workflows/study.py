@@ -13,9 +13,9 @@ from vcog_train.data_prep.prepare import check_settings
 from vcog_train.data_prep.selection import select
 from vcog_train.data_prep.splits import TESTED
 from vcog_train.errors import UserError
+from vcog_train.evaluation.folder import require_own
 from vcog_train.evaluation.protocols import as_shown
 from vcog_train.evaluation.responders.opening import has_weights, open_responder, resolve_responder
-from vcog_train.evaluation.runner import require_own
 from vcog_train.files import StrPath, exclusive, require_unused
 from vcog_train.model.allocator import release_freed_memory
 from vcog_train.runs.inheriting import inherit

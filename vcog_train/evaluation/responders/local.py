@@ -55,7 +55,7 @@ class LocalModel:
         self._memory = Memory.of(self.ranks.device, self.ranks.on_this_machine)
         self._memory.require(self._weight_bytes, f"Running {self.base.name}", "Use a larger machine or a smaller model")
         if resolved.adapter and resolved.record:
-            require_same_base(resolved.record["base"], self.base)
+            require_same_base(resolved.record.base, self.base)
         self._is_fully_finetuned = bool(resolved.run and not resolved.adapter)
         self._is_tuned = resolved.record is not None
         self._decoder: Decoder | GenerateDecoder | None = None

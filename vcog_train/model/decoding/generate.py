@@ -35,9 +35,6 @@ def require_within_context(config: PreTrainedConfig, tokens: int) -> None:
         )
 
 
-require_room = require_within_context  # TEMPORARY
-
-
 def _refusal(error: Exception) -> UserError:
     return UserError(f"the model's processor cannot take a puzzle's images: {first_line(error)}")
 
