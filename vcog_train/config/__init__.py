@@ -1,8 +1,9 @@
 """The settings: their schema, and reading them from YAML and `key=value`."""
 
-from vcog_train.config.data import Api, Curriculum, Data, Generator, Kind, Teacher
+from vcog_train.config.data import Curriculum, Data, Generator, Kind, Teacher
+from vcog_train.config.evaluation import Api, Eval
 from vcog_train.config.loading import Overrides, bundled, load_recipe, read_yaml, validate
-from vcog_train.config.recipe import NANO, REPLY_TOKENS, Eval, Export, Recipe
+from vcog_train.config.recipe import NANO, REPLY_TOKENS, Export, Recipe
 from vcog_train.config.section import Precision, Section, flatten
 from vcog_train.config.training import Grpo, Lora, Nano, Train
 

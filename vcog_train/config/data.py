@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
+from vcog_train.config.evaluation import Api
 from vcog_train.config.section import Section, setting
 
 Kind = Literal["cycles", "counts", "progressions", "arithmetic", "sets"]
@@ -49,15 +50,6 @@ class Curriculum(Section):
     ramp: float = setting(0.3, "The share of the run over which the harder levels come in", ge=0, le=1)
     source_share: float = setting(0.05, "The share of samples from the source's own training split", ge=0, le=0.9)
     avoid: Literal["tested", "mars"] = setting("tested", "Leave out held-out templates, or all 80 of MaRs too")
-
-
-class Api(Section):
-    """How openai:NAME and anthropic:NAME are reached. Keys come from the environment only."""
-
-    base_url: str | None = setting(None, "The server's address; by default, the provider's")
-    concurrency: int = setting(8, "Requests at a time", ge=1, le=256)
-    retries: int = setting(6, "Further tries of a request that fails for a passing reason", ge=0, le=20)
-    timeout: float | None = setting(None, "Seconds for a request; by default 300, or more for a large budget", gt=0)
 
 
 class Teacher(Api):

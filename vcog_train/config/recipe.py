@@ -1,12 +1,12 @@
 """A recipe, which holds every setting of preparing, training and scoring, and the settings of an export."""
 
 from pathlib import Path
-from typing import Literal
 
 import yaml
 from pydantic import SerializationInfo, SerializerFunctionWrapHandler, model_serializer
 
-from vcog_train.config.data import Api, Data
+from vcog_train.config.data import Data
+from vcog_train.config.evaluation import Api, Eval
 from vcog_train.config.section import Precision, Section, flatten, nested, setting
 from vcog_train.config.training import Grpo, Lora, Nano, Train
 from vcog_train.files import StrPath, write_text
@@ -15,30 +15,6 @@ NANO = "nano"  # as `model`: a small random Qwen2-VL, made here and trained from
 REPLY_TOKENS = 1024  # for a local model, unless a recipe says otherwise
 # Where a recipe leaves these open, a parent run or a prepared folder may settle them.
 _INHERITED = ("model", "data.", "lora.", "train.quantize")
-
-
-class Eval(Section):
-    """The evaluation."""
-
-    split: Literal["auto", "test", "validation", "train", "all"] = setting(
-        "auto", "auto is test, but all of your own set if it states no split and the model did not train on it"
-    )
-    max_new_tokens: int | None = setting(
-        None, "Tokens for a reply; by default the run's, or 1,024, and more for API and thinking models", ge=1, le=2**17
-    )
-    batch_size: int | None = setting(None, "Replies decoded at a time; by default, from the memory at hand", ge=1)
-    precision: Precision = setting("auto", "auto is bf16 where the hardware has it")
-    likelihood: bool | Literal["auto"] = setting("auto", "Also score the likeliest letter; auto does for base models")
-    checkpoints: Literal["final", "all"] = setting("final", "Which of a run's weights are scored")
-    prompt: Literal["auto", "direct", "cot"] = setting("auto", "auto is a tuned model's own, and otherwise cot")
-    examples: int = setting(0, "Solved training puzzles that are shown first", ge=0, le=16)
-    rounds: int = setting(1, "With more than one, later rounds eliminate options and reflect", ge=1, le=8)
-    inputs: Literal["images", "matrix_only", "images_descriptions", "descriptions"] = setting(
-        "images", "How the options are shown"
-    )
-    matcher: str = setting("google/siglip-base-patch16-224", "The SigLIP or CLIP model that chooses for matrix_only")
-    blank_matrix: bool = setting(False, "A control: show a white image in place of the matrix")
-    rotations: bool = setting(False, "A control: ask each puzzle in every rotation of its options")
 
 
 class Recipe(Section):
