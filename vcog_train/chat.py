@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vcog_train.puzzles.images import Picture
+from vcog_train.puzzles.options import Option
 from vcog_train.puzzles.puzzle import LETTERS, Puzzle
 
 Message = dict[str, Any]
@@ -66,8 +67,13 @@ class Sample:
     @classmethod
     def shuffled(cls, puzzle: Puzzle, seed: int, epoch: int = 0) -> "Sample":
         order = list(range(len(puzzle.options)))
-        random.Random(f"options/{seed}/{epoch}/{puzzle.id}").shuffle(order)
+        if not puzzle.keeps_order:
+            random.Random(f"options/{seed}/{epoch}/{puzzle.id}").shuffle(order)
         return cls(puzzle, tuple(order))
+
+    def rotated(self, turns: int) -> "Sample":
+        """With the option at place `turns` first, unless the puzzle keeps its order."""
+        return self if self.puzzle.keeps_order else Sample(self.puzzle, self.order[turns:] + self.order[:turns])
 
     @property
     def letters(self) -> str:
@@ -78,8 +84,12 @@ class Sample:
         return self.letter_of(self.puzzle.key)
 
     @property
+    def options(self) -> tuple[Option, ...]:
+        return tuple(self.puzzle.options[option] for option in self.order)
+
+    @property
     def pictures(self) -> tuple[Picture, ...]:
-        return (self.puzzle.matrix, *(self.puzzle.options[option] for option in self.order))
+        return (self.puzzle.matrix, *(option for option in self.options if isinstance(option, Picture)))
 
     def letter_of(self, option: int) -> str:
         return LETTERS[self.order.index(option)]

@@ -149,7 +149,7 @@ class Picture:
     stored: tuple[bytes, str] | None = field(default=None, repr=False)  # its clean PNG and digest, once worked out
 
     @classmethod
-    def of(cls, image: "ImageLike") -> "Picture":
+    def of(cls, image: object) -> "Picture":
         """From whatever a user has at hand: a file's path, a PIL image or a picture."""
         if isinstance(image, Picture):
             return image

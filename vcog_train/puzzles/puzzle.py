@@ -9,11 +9,13 @@ from typing_extensions import TypedDict  # pydantic cannot check that of `typing
 
 from vcog_train.errors import UserError
 from vcog_train.files import digest_of
+from vcog_train.puzzles.grids import SIDES, assemble
 from vcog_train.puzzles.images import ImageLike, Picture, check_size
+from vcog_train.puzzles.options import LETTERS as LETTERS
+from vcog_train.puzzles.options import MAX_OPTIONS as MAX_OPTIONS
+from vcog_train.puzzles.options import Drawn, Option, Text, drawn
 
-LETTERS = "ABCDEFGHIJKLMNOP"
-MAX_OPTIONS = len(LETTERS)
-CUSTOM = "custom"  # the benchmark of a user's own puzzles
+CUSTOM = "custom"  # the benchmark of a user's own puzzles, until their set is named
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,8 @@ class Puzzle:
     id: str
     benchmark: str  # its name in `suites`
     template: str  # unique across benchmarks
-    matrix: Picture
-    options: tuple[Picture, ...]
+    matrix: Picture  # for a composite, the one picture; for separate cells, `assemble(cells)`
+    options: tuple[Option, ...]
     key: int  # index into options
     level: int | None = None
     layout: str | None = None  # for RAVEN, the configuration
@@ -69,26 +71,44 @@ class Puzzle:
     scenes: Scenes | None = None  # where the true scenes are known
     split: str | None = None  # the split that its source states, if any: one of `data_prep.splits.SPLITS`
     sketch: bytes | None = None  # of its matrix, once it has been recognised
+    cells: tuple[Picture, ...] | None = None  # in reading order, if the source gives them apart
+    grid: int | None = None  # 2 or 3, if it is stated; see `side`
+    question: str | None = None
+    category: str | None = None
+    own_set: bool = False  # `benchmark` is the name of a user's set; see `own`
+    fixed_order: bool = False  # the letters in its reasoning cannot follow a shuffle; see `keeps_order`
 
     def __post_init__(self) -> None:
         if not 2 <= len(self.options) <= MAX_OPTIONS:
             raise UserError(f"puzzle {self.id} has {len(self.options)} options: it needs from 2 to {MAX_OPTIONS}")
         if not 0 <= self.key < len(self.options):
             raise UserError(f"the key of puzzle {self.id} is {self.key}: {_valid_keys(len(self.options))}")
+        if self.grid not in (None, *SIDES.values()):
+            raise UserError(f"the grid of puzzle {self.id} is {self.grid!r}: give 2 for a 2x2 matrix, or 3 for a 3x3")
+        if self.cells and self.grid not in (None, SIDES[len(self.cells)]):
+            raise UserError(f"puzzle {self.id} has {len(self.cells)} cells, so it is not {self.grid}x{self.grid}")
+        if self.cells and self.is_composite:
+            raise UserError(f"puzzle {self.id} has separate cells, so no picture holds its options: give them too")
 
     @classmethod
     def of(
         cls,
-        matrix: ImageLike,
-        options: Iterable[ImageLike],
+        matrix: ImageLike | Sequence[ImageLike],
+        options: Iterable[ImageLike | Text] | int,
         key: int | str,
         *,
         id: str | None = None,
         reasoning: str | Reasoning | None = None,
+        question: str | None = None,
+        grid: int | None = None,
+        category: str | None = None,
     ) -> "Puzzle":
         """From PIL images or paths. `key` is the right option's index, counted from 0, or its letter.
 
-        The options get shuffled, so `reasoning` refers to option i as `[[i]]`, and never by a letter.
+        `matrix` is one image, or a list of its 8 or 3 shown cells. `options` are images or `Text`s, or for a
+        composite, whose picture holds them, their number. `grid` says whether a whole matrix is 2x2 or 3x3.
+
+        Images of options get shuffled, so `reasoning` refers to option i as `[[i]]`, and never by a letter.
 
         >>> import vcog_train as vcog
         >>> from PIL import Image
@@ -96,15 +116,13 @@ class Puzzle:
         >>> vcog.Puzzle.of(red, [green, red], key="B", id="mine")
         Puzzle(id='mine', benchmark='custom', options=2, key=1)
         """
-        if isinstance(options, str) or not isinstance(options, Iterable):
-            raise UserError("options must be a list of images, one for each option")
-        shown, choices = Picture.of(matrix), tuple(map(Picture.of, options))
-        for picture in (shown, *choices):
-            check_size(picture.size, picture.name)
+        cells = tuple(map(_checked, matrix)) if isinstance(matrix, Sequence) and not isinstance(matrix, str) else None
+        shown, choices = _checked(matrix) if cells is None else assemble(cells), _options_of(options)
         if isinstance(reasoning, str):
             reasoning = Reasoning(reasoning, ())
         index = _index_of(key, len(choices))
         puzzle = cls(id or shown.name, CUSTOM, custom_template(shown), shown, choices, index, reasoning=reasoning)
+        puzzle = replace(puzzle, cells=cells, grid=grid, question=question, category=category)
         return puzzle if id else replace(puzzle, id=f"puzzle-{puzzle.content[:12]}")
 
     def __repr__(self) -> str:
@@ -112,18 +130,65 @@ class Puzzle:
 
     @property
     def pictures(self) -> tuple[Picture, ...]:
-        return (self.matrix, *self.options)
+        return (self.matrix, *self.option_pictures)
+
+    @property
+    def option_pictures(self) -> tuple[Picture, ...]:
+        return tuple(option for option in self.options if isinstance(option, Picture))
+
+    @property
+    def has_option_images(self) -> bool:
+        return all(isinstance(option, Picture) for option in self.options)
+
+    @property
+    def is_composite(self) -> bool:
+        return all(isinstance(option, Drawn) for option in self.options)
+
+    @property
+    def keeps_order(self) -> bool:
+        """Texts are not shuffled either, since they may name parts of the picture, or each other."""
+        return self.fixed_order or not self.has_option_images
+
+    @property
+    def own(self) -> bool:
+        return self.own_set or self.benchmark == CUSTOM
+
+    @property
+    def side(self) -> int | None:
+        """How many cells wide the matrix is, or None if that is not known."""
+        if self.cells:
+            return SIDES[len(self.cells)]
+        return self.grid or (None if self.own else 3)
 
     @property
     def content(self) -> str:
-        """Names the pixels and the key, whatever the puzzle and its files are called."""
+        """Names the pixels, the words and the key, whatever the puzzle and its files are called."""
         options = sorted(option.digest for option in self.options)
-        return digest_of([self.matrix.digest, options, self.options[self.key].digest])
+        named: list[object] = [self.matrix.digest, options, self.options[self.key].digest]
+        if not self.has_option_images:
+            named.append([option.digest for option in self.options])
+        if self.question:
+            named.append(self.question)
+        return digest_of(named)
 
 
 def custom_template(matrix: Picture) -> str:
     """Keeps a user's puzzles with one matrix in one split."""
     return f"{CUSTOM}-{matrix.digest}"
+
+
+def _checked(image: object) -> Picture:
+    picture = Picture.of(image)
+    check_size(picture.size, picture.name)
+    return picture
+
+
+def _options_of(options: Iterable[ImageLike | Text] | int) -> tuple[Option, ...]:
+    if isinstance(options, int):
+        return drawn(options)
+    if isinstance(options, str) or not isinstance(options, Iterable):
+        raise UserError("options must be a list of images or texts, one for each option, or a composite's count")
+    return tuple(option if isinstance(option, Text | Drawn) else _checked(option) for option in options)
 
 
 def _index_of(key: object, options: int) -> int:

@@ -43,6 +43,8 @@ def sample_for(puzzle: Puzzle, turn: int) -> Sample:
 
     Orders are drawn from the pixels, so that replies stay cached when a puzzle's id changes with its folder.
     """
+    if puzzle.keeps_order:
+        return Sample.shuffled(puzzle, 0)
     named = replace(puzzle, id="/".join(["teacher", *(picture.digest for picture in puzzle.pictures)]))
     options = len(puzzle.options)
     samples: list[Sample] = []
