@@ -13,6 +13,7 @@ from vcog_train.config import Generator
 from vcog_train.data_prep.prepared import Prepared
 from vcog_train.data_prep.seen import Seen
 from vcog_train.data_prep.sources import read_source
+from vcog_train.runs.record import RunRecord
 from vcog_train.symbolic.generator.generate import generate
 
 QUICK = ["train.precision=fp32", "train.batch_size=8", "train.epochs=1", "lora.rank=1", "data.reasoning=none"]
@@ -89,7 +90,7 @@ def test_a_continued_run_keeps_its_parents_deal_and_knowledge(own, run, vcog, tm
 
 
 def test_a_run_of_format_1_knows_its_puzzles_from_its_own_data(run, tmp_path):
-    old = {key: value for key, value in record(run).items() if key != "seen"} | {"format": 1}
+    old = RunRecord.model_validate({key: value for key, value in record(run).items() if key != "seen"} | {"format": 1})
     puzzles = read_source(str(write_own(tmp_path, [trained_numbers(run)[0], 99], COPIES[0]))).puzzles
     assert Seen.read(old, run).among(puzzles) == [True, False]
     assert Seen.read(old, None).among(puzzles) == [None, None]

@@ -10,7 +10,9 @@ from hub_server import serve
 from vcog_train.errors import UserError
 from vcog_train.model.loading import PretrainedVLM
 from vcog_train.model.provenance import own_record, require_same_base
-from vcog_train.runs.resolving import OWN_RECORD, resolve_model
+from vcog_train.runs.layout import OWN_RECORD
+from vcog_train.runs.record import RunRecord
+from vcog_train.runs.resolving import resolve_model
 
 DIRECT = ("train.max_steps=2", "train.save_every=1", "image_size=56", "data.reasoning=none")
 OTHER = ("train.max_steps=2", "train.save_every=1", "image_size=64", "eval.max_new_tokens=8")
@@ -75,7 +77,8 @@ def test_a_copy_of_a_whole_model_is_scored_as_in_its_run(vcog, train_words, scor
 def test_the_record_in_a_copy_has_no_path_and_keeps_what_it_does_not_know(run, tmp_path):
     for name in ("adapter", "checkpoint-1"):
         assert str(tmp_path.parent) not in (run / name / OWN_RECORD).read_text()
-    assert own_record(read(run / "run.json") | {"later": [1]}, None)["later"] == [1]
+    later = RunRecord.model_validate(read(run / "run.json") | {"later": [1]})
+    assert own_record(later, None).stored()["later"] == [1]
 
 
 def test_a_copy_in_another_run_stays_its_own(run, trained_run, score, vcog):

@@ -138,11 +138,13 @@ def test_four_bits_train_resume_and_are_scored(backend, words, unbroken, vcog, t
 
 
 def test_wandb_logs_offline_and_asks_for_a_login_before_any_work(words, tmp_path):
+    recipe = tmp_path / "recipe.yaml"
+    recipe.write_text("extends: vcog\ndata:\n  teacher:\n    base_url: http://me:hunter2@127.0.0.1\n")
     with socket.socket() as nobody:  # bound and not listening, so nothing can leave even by mistake
         nobody.bind(("127.0.0.1", 0))
         env = {"HOME": str(tmp_path), "NETRC": str(tmp_path / "netrc"), "WANDB_API_KEY": ""}
         env |= {"WANDB_BASE_URL": f"http://127.0.0.1:{nobody.getsockname()[1]}", "WANDB_MODE": "online"}
-        command = words(tmp_path / "run", "train.wandb=true", "data.teacher.base_url=http://me:hunter2@127.0.0.1")
+        command = words(tmp_path / "run", "train.wandb=true", f"recipe={recipe}")
         assert "wandb login" in Job(command, env=env).ends_with(2) and not (tmp_path / "run").exists()
         output = Job(command, "ddp", env=env | {"WANDB_MODE": "offline"}).ends_with(0)
     [reply_cache] = (tmp_path / "run/wandb").glob("offline-run-*/*.wandb")

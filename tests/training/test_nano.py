@@ -1,4 +1,4 @@
-"""A model that is made here, trained whole, and then used like any other."""
+"""A model that is made here, fully trained, and then used like any other."""
 
 import json
 import re
@@ -96,8 +96,8 @@ def test_ranks_train_the_model_of_one_process(backend, tmp_path):
 
 def test_settings_that_cannot_work_are_refused(run, vcog, tmp_path):
     words = ["train", *SMALL, f"output={tmp_path / 'run'}"]
-    assert "needs whole matrices" in Job(words, "zero2").ends_with(2)
-    assert "cannot be trained whole" in vcog(*words, "train.quantize=4bit", fails=True)
+    assert "needs full matrices" in Job(words, "zero2").ends_with(2)
+    assert "cannot be used for full fine-tuning" in vcog(*words, "train.quantize=4bit", fails=True)
     assert "only random weights" in vcog("eval", "model=nano", f"output={tmp_path / 'scores'}", fails=True)
     assert "no adapter" in vcog("export", run, "merge=false", f"output={tmp_path / 'export'}", fails=True)
 

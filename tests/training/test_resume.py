@@ -9,7 +9,7 @@ from jobs import Job, distance, logged, record
 from mishaps import signal_at
 
 from vcog_train.files import file_digest
-from vcog_train.runs.resolving import checkpoints
+from vcog_train.runs.layout import checkpoints
 
 # Ten puzzles, three to an update: step 5 ends in the middle of the second epoch, and step 7 ends the run.
 SETTINGS = ["train.batch_size=3", "train.pack_tokens=1", "train.save_every=3", "lora.dropout=0.2"]

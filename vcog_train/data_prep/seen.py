@@ -11,6 +11,7 @@ from vcog_train.data_prep.recognition import has_known_rules, recognised, rules_
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.runs.layout import DATA
 from vcog_train.runs.record import RunRecord, SeenRecord
+from vcog_train.suites import CUSTOM, RAVEN_SPLIT
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,9 @@ class Seen:
 
         sketches = [recognised(puzzle).sketch or b"" for puzzle in puzzles]
         found = {index for index, _ in near_copies(sketches, self.sketches)}
-        return found | {n for n, puzzle in enumerate(puzzles) if f"custom-{puzzle.matrix.digest}" in self.templates}
+        return found | {
+            n for n, puzzle in enumerate(puzzles) if f"{CUSTOM.name}-{puzzle.matrix.digest}" in self.templates
+        }
 
     def among(self, puzzles: Sequence[Puzzle]) -> list[bool | None]:
         """For each, whether its matrix or its rules were trained on. None where that cannot be known."""
@@ -86,8 +89,8 @@ class Seen:
 
         rules = rules_of(puzzle.template)
         if not has_known_rules(rules):
-            return False if puzzle.split == "raven" or (self.complete and not self.curricula) else None
+            return False if puzzle.split == RAVEN_SPLIT or (self.complete and not self.curricula) else None
         if rules not in self.never_streamed and any(may_draw(settings, rules) for settings in self.curricula):
             return True
-        is_streamed_unknown = self.never_streamed and rules not in self.never_streamed
-        return None if not self.complete and (puzzle.benchmark == "custom" or is_streamed_unknown) else False
+        is_streamed_unknown = bool(self.never_streamed) and rules not in self.never_streamed
+        return None if not self.complete and (puzzle.benchmark == CUSTOM.name or is_streamed_unknown) else False

@@ -116,7 +116,7 @@ _LIFTED = {
 class RunRecord(BaseModel):
     """`model_validate` takes the layout of the file, in any format, and `model_dump` gives it."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, extra="allow")  # what a later release adds is passed on
 
     format: int = RUN_FORMAT
     first_format: int = RUN_FORMAT  # that the run was started in; a later release may have resumed or exported it

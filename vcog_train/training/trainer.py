@@ -167,14 +167,14 @@ class PackTrainer(compat.TrainerHooks, Trainer):
         if "loss" in logs:
             if self.accelerator.optimizer_step_was_skipped:  # ZeRO-3 would go on, and report the last finite norm
                 logs["grad_norm"] = math.inf
-            self.monitor.record(self.state, {name: float(value) for name, value in logs.items() if value is not None})
+            self.monitor.log(self.state, {name: float(value) for name, value in logs.items() if value is not None})
 
     @torch.no_grad()
     def evaluate(self, *args: object, **kwargs: object) -> dict[str, float]:
         self.control.should_evaluate = False
         self.model_wrapped.eval()
         if measures := self._validate():
-            self.monitor.record(self.state, measures)
+            self.monitor.log(self.state, measures)
         return {}
 
     def _validate(self) -> dict[str, float]:
