@@ -137,8 +137,8 @@ def test_four_bits_train_resume_and_are_scored(backend, words, unbroken, vcog, t
     assert metrics["settings"]["quantized"] and metrics["benchmarks"]["generated"]["total"] == 7
 
 
-def test_wandb_logs_offline_and_asks_for_a_login_before_any_work(words, tmp_path):
-    recipe = tmp_path / "recipe.yaml"
+def test_wandb_logs_offline_and_asks_for_a_login_before_any_work(words, tmp_path, tmp_path_factory):
+    recipe = tmp_path_factory.mktemp("typed") / "recipe.yaml"
     recipe.write_text("extends: vcog\ndata:\n  teacher:\n    base_url: http://me:hunter2@127.0.0.1\n")
     with socket.socket() as nobody:  # bound and not listening, so nothing can leave even by mistake
         nobody.bind(("127.0.0.1", 0))
@@ -147,8 +147,8 @@ def test_wandb_logs_offline_and_asks_for_a_login_before_any_work(words, tmp_path
         command = words(tmp_path / "run", "train.wandb=true", f"recipe={recipe}")
         assert "wandb login" in Job(command, env=env).ends_with(2) and not (tmp_path / "run").exists()
         output = Job(command, "ddp", env=env | {"WANDB_MODE": "offline"}).ends_with(0)
-    [reply_cache] = (tmp_path / "run/wandb").glob("offline-run-*/*.wandb")
-    assert b"validation_loss" in reply_cache.read_bytes() and b"learning_rate" in reply_cache.read_bytes()
+    [history] = (tmp_path / "run/wandb").glob("offline-run-*/*.wandb")
+    assert b"validation_loss" in history.read_bytes() and b"learning_rate" in history.read_bytes()
     assert "hunter2" not in output
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
 
