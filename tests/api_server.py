@@ -14,13 +14,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
+from typing import Any, get_args
 
 from PIL import Image
+from pydantic import TypeAdapter
 
 from vcog_train.chat import Reply
 
 Part = str | Image.Image
+
+_OPENAI_ONLY = {"max_completion_tokens", "reasoning_effort", "seed"}
+_ANTHROPIC_ONLY = {"system", "thinking", "output_config"}
 
 
 @dataclass(frozen=True)
@@ -116,9 +120,10 @@ class _Handler(BaseHTTPRequestHandler):
             raise Refusal(401, f"Incorrect API key provided: {key}")
         if self.server.models and body["model"] not in self.server.models:
             raise Refusal(404, f"model: {body['model']}", "model_not_found")
-        own = {"max_completion_tokens"} if provider == "openai" else {"system"}
+        own = _OPENAI_ONLY if provider == "openai" else _ANTHROPIC_ONLY
         _require(set(body) <= {"model", "messages", "max_tokens", "temperature", *own}, "unknown parameter")
         _require(("max_tokens" in body) != ("max_completion_tokens" in body), "give one limit on tokens")
+        (_check_openai if provider == "openai" else _check_anthropic)(body)
         if self.server.reasoning:
             if provider == "openai" and "max_tokens" in body:
                 raise Refusal(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
@@ -146,6 +151,29 @@ class _Handler(BaseHTTPRequestHandler):
 def _require(condition: object, message: str) -> None:
     if not condition:
         raise Refusal(400, message)
+
+
+def _check_openai(body: dict[str, Any]) -> None:
+    from openai.types.shared import ReasoningEffort
+
+    efforts = get_args(get_args(ReasoningEffort)[0])
+    _require(body.get("reasoning_effort", "low") in efforts, "Invalid value for 'reasoning_effort'")
+    _require(isinstance(body.get("seed", 0), int), "Invalid type for 'seed'")
+    _require(0 <= body.get("temperature", 1) <= 2, "Invalid 'temperature'")
+
+
+def _check_anthropic(body: dict[str, Any]) -> None:
+    from anthropic.types import OutputConfigParam, ThinkingConfigParam
+
+    for name, shape in {"thinking": ThinkingConfigParam, "output_config": OutputConfigParam}.items():
+        if name in body:
+            # Validation drops the keys that the SDK does not know.
+            _require(TypeAdapter(shape).validate_python(body[name]) == body[name], f"{name}: extra inputs")
+    _require(0 <= body.get("temperature", 1) <= 1, "temperature: range: 0..1")
+    if thinking := body.get("thinking"):
+        _require(body.get("temperature", 1) == 1, "`temperature` may only be set to 1 when thinking is enabled")
+        if thinking["type"] == "enabled":
+            _require(1024 <= thinking["budget_tokens"] < body["max_tokens"], "thinking.budget_tokens: out of range")
 
 
 def _parts(provider: str, content: str | list[dict[str, Any]]) -> list[Part]:

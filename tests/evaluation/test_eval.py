@@ -163,7 +163,7 @@ def test_a_resume_notices_other_weights_and_other_pixels(trained_run, source, vc
     adapter = shutil.copytree(trained_run("qwen2_vl", "train.save_every=2") / "adapter", tmp_path / "mine")
     puzzles = shutil.copytree(source, tmp_path / "source")
     asked, replies = [], LocalModel.replies
-    monkeypatch.setattr(LocalModel, "replies", lambda self, chats, n: asked.extend(chats) or replies(self, chats, n))
+    monkeypatch.setattr(LocalModel, "replies", lambda self, chats, *a: asked.extend(chats) or replies(self, chats, *a))
 
     def full_disk(*arguments):
         raise OSError(28, "No space left on device")

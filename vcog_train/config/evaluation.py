@@ -14,6 +14,8 @@ class Eval(Section):
     max_new_tokens: int | None = setting(
         None, "Tokens for a reply; by default the run's, or 1,024, and more for API and thinking models", ge=1, le=2**17
     )
+    temperature: float = setting(0, "Above 0, replies are sampled, with no top-k or top-p; `seed` decides them", ge=0)
+    samples: int = setting(1, "Replies to each puzzle; with more than one, their majority vote is scored", ge=1, le=256)
     batch_size: int | None = setting(None, "Replies decoded at a time; by default, from the memory at hand", ge=1)
     precision: Precision = setting("auto", "auto is bf16 where the hardware has it")
     likelihood: bool | Literal["auto"] = setting("auto", "Also score the likeliest letter; auto does for base models")
@@ -36,3 +38,7 @@ class Api(Section):
     concurrency: int = setting(8, "Requests at a time", ge=1, le=256)
     retries: int = setting(6, "Further tries of a request that fails for a passing reason", ge=0, le=20)
     timeout: float | None = setting(None, "Seconds for a request; by default 300, or more for a large budget", gt=0)
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = setting(
+        None, "How hard a reasoning model thinks; by default, as its server likes. Anthropic's start at low"
+    )
+    thinking_budget: int | None = setting(None, "Tokens that an Anthropic model may think for", ge=1024, lt=2**17)

@@ -8,8 +8,9 @@ from typing import TypeVar, get_args
 from vcog_train.evaluation.people import beside_people
 from vcog_train.evaluation.predictions import USAGE, Prediction, Status
 from vcog_train.evaluation.statistics import interval
+from vcog_train.evaluation.voting import leaders
 from vcog_train.puzzles.puzzle import LETTERS
-from vcog_train.runs.metrics import BenchmarkScore, Letters, Score
+from vcog_train.runs.metrics import BenchmarkScore, Letters, Score, Votes
 from vcog_train.suites import benchmark_named
 
 Key = TypeVar("Key", str, int)
@@ -49,16 +50,16 @@ def _benchmark(name: str, everything: Predictions) -> BenchmarkScore:
     predictions = headline(everything)
     benchmark = benchmark_named(name, predictions[0].layout)
     options = [len(p.order) if p.order else benchmark.options for p in predictions]
-    statuses = Counter(p.status for p in predictions)
+    singles = [single for p in predictions for single in p.singles]
     by_layout, has_configurations = _by(predictions, lambda p: p.layout), benchmark.grouped_by == "configuration"
     controlled = _if_all(predictions, lambda p: p.options_only)
     described = _if_all(predictions, lambda p: p.descriptions_decide)
-    with_format = _if_all(predictions, lambda p: p.in_format)
+    with_format = _if_all(singles, lambda p: p.in_format)
     ordered = _if_all(predictions, lambda p: p.order)  # in the authors' files the letters are not those shown
     return BenchmarkScore(
         **dict(score(predictions)),
         chance=fmean(1 / count for count in options if count) if all(options) else None,
-        statuses={status: statuses[status] for status in get_args(Status)},
+        statuses=_statuses(predictions),
         by_level=_by(predictions, lambda p: p.level),
         by_distractors=_by(predictions, lambda p: p.distractors),
         by_layout=None if has_configurations else by_layout,
@@ -69,12 +70,13 @@ def _benchmark(name: str, everything: Predictions) -> BenchmarkScore:
         usage=_usage(everything) or None,
         error_kinds=dict(Counter(p.error_kind for p in predictions if p.error_kind).most_common()) or None,
         people=beside_people(predictions),
+        votes=_votes(predictions, singles) if all(p.samples for p in predictions) else None,
         letter_likelihood=_if_any(_if_all(predictions, lambda p: p.likeliest), lambda p: p.likeliest == p.answer),
         options_only=_if_any(controlled, lambda p: p.options_only == p.answer),
         where_options_only_fails=_if_any([p for p in controlled if p.options_only != p.answer]),
         letters=_letters(ordered) if ordered else None,
         all_rotations_right=_all_rotations_right(_if_all(ordered, lambda p: p.rotation)),
-        by_round=_by_round(predictions),
+        by_round=_by_round(singles),
         undecidable_by_descriptions=len({p.id for p in described if not p.descriptions_decide}) if described else None,
         where_descriptions_decide=_if_any([p for p in described if p.descriptions_decide]),
     )
@@ -91,6 +93,20 @@ def _if_any(predictions: Predictions, right: Callable[[Prediction], bool] = lamb
 
 def _by(predictions: Predictions, key: Callable[[Prediction], Key | None]) -> dict[str, Score]:
     return {str(value): score(group) for value, group in grouped(predictions, key).items()}
+
+
+def _statuses(predictions: Predictions) -> dict[str, int]:
+    counts = Counter(p.status for p in predictions)
+    return {status: counts[status] for status in get_args(Status)}
+
+
+def _votes(predictions: Predictions, singles: Predictions) -> Votes:
+    return Votes(
+        samples=max(len(p.samples) for p in predictions),
+        single_sample=score(singles),
+        statuses=_statuses(singles),
+        ties=sum(len(leaders(vote.predicted for vote in p.samples)) > 1 for p in predictions),
+    )
 
 
 def _usage(predictions: Predictions) -> dict[str, int]:

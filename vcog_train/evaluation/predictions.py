@@ -1,8 +1,8 @@
 """One responder's reply to one sample, and the file that holds these."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from vcog_train.answers import find_answer
 from vcog_train.chat import Reply, Sample, keeps_format
 from vcog_train.errors import UserError
+from vcog_train.evaluation.voting import majority
 from vcog_train.files import read_records, write_text
 
 FORMAT = 2  # format 1 read `predicted` from an answer tag only, and had no content, format mark or usage
@@ -28,6 +29,15 @@ class FinalReply(Reply):
 
     earlier: tuple[Reply, ...] = ()  # the rounds before it
     matched: str | None = None  # where the model saw no options, the matcher's letter, or "" if it had nothing to match
+    samples: tuple["FinalReply", ...] = ()  # where several replies voted, all of them
+    seed: int | None = None  # by which a tie among them is broken
+
+
+def voted(sample: Sample, replies: Sequence[FinalReply], seed: int) -> FinalReply:
+    """The first reply that gives the majority's answer. If none has an answer, the first that arrived."""
+    arrived = [reply for reply in replies if not reply.error] or replies
+    choices = [_choice(sample, reply) for reply in arrived]
+    return replace(arrived[choices.index(majority(choices, sample, seed))], samples=tuple(replies), seed=seed)
 
 
 def _choice(sample: Sample, reply: Reply) -> str | None:
@@ -48,6 +58,21 @@ class Round(BaseModel, frozen=True):
     predicted: str | None
     truncated: bool = False
     reasoning: str | None = None
+
+
+class Vote(BaseModel, frozen=True):
+    """One of several sampled replies. Its fields are as a prediction's."""
+
+    reply: str
+    predicted: str | None
+    status: Status
+    in_format: bool | None = None
+    error: str | None = None
+    earlier_rounds: tuple[Round, ...] = ()
+    reasoning: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    reasoning_tokens: int | None = None
 
 
 class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
@@ -76,12 +101,25 @@ class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
     earlier_rounds: tuple[Round, ...] = ()
     descriptions_decide: bool | None = None  # where descriptions are shown: whether the key's is like no other
     reasoning: str | None = None  # a thought that a server returned apart from the reply
-    input_tokens: int | None = None  # these three are as a server counted them, over all rounds
+    input_tokens: int | None = None  # these three are as a server counted them, over all rounds and samples
     output_tokens: int | None = None
     reasoning_tokens: int | None = None
+    samples: tuple[Vote, ...] = ()  # where several replies voted; `reply` is then the first that chose `predicted`
+    vote_seed: int | None = None
 
     @classmethod
     def of(cls, sample: Sample, reply: Reply) -> "Prediction":
+        if not (isinstance(reply, FinalReply) and reply.samples):
+            return cls._of_one(sample, reply)
+        assert reply.seed is not None
+        votes = tuple(Vote.model_validate(cls._of_one(sample, each), from_attributes=True) for each in reply.samples)
+        usage = {name: _total(getattr(vote, name) for vote in votes) for name in USAGE}
+        # Counted again, since stored replies may have been read otherwise when they were first counted.
+        winner = cls._of_one(sample, voted(sample, reply.samples, reply.seed))
+        return winner.model_copy(update={**usage, "samples": votes, "vote_seed": reply.seed})
+
+    @classmethod
+    def _of_one(cls, sample: Sample, reply: Reply) -> "Prediction":
         puzzle = sample.puzzle
         predicted = _choice(sample, reply)
         earlier = reply.earlier if isinstance(reply, FinalReply) else ()
@@ -113,6 +151,20 @@ class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
             reasoning_tokens=_total(each.reasoning_tokens for each in (*earlier, reply)),
         )
 
+    @property
+    def singles(self) -> list["Prediction"]:
+        """Each of its samples as if that had been the only one."""
+        alone = {"samples": (), "vote_seed": None}
+        return [
+            self.model_copy(update={**dict(vote), **alone, "correct": vote.predicted == self.answer})
+            for vote in self.samples
+        ] or [self]
+
+    @property
+    def failures(self) -> list[str]:
+        """The error of each request that failed."""
+        return [single.error for single in self.singles if single.error]
+
     def as_reply(self) -> FinalReply:
         """The reply that it was made from, with the tokens of all rounds."""
         return FinalReply(
@@ -125,6 +177,8 @@ class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
             self.reasoning_tokens,
             earlier=tuple(Reply(each.reply, each.truncated, reasoning=each.reasoning) for each in self.earlier_rounds),
             matched=(self.predicted or "") if MATRIX_ONLY in (self.protocol or "") else None,
+            samples=tuple(single.as_reply() for single in self.singles) if self.samples else (),
+            seed=self.vote_seed,
         )
 
 

@@ -130,6 +130,8 @@ def protocol_name(settings: Eval, own: Prompt | None) -> str:
         settings.inputs.replace("images_", "images and ").replace("_", " "): settings.inputs != "images",
         "blank matrix": settings.blank_matrix,
         "rotations": settings.rotations,
+        f"temperature {settings.temperature:g}": settings.temperature > 0,
+        f"vote of {settings.samples}": settings.samples > 1,
     }
     return ", ".join(part for part, applies in parts.items() if applies) or PLAIN
 

@@ -77,13 +77,12 @@ def run_evaluation(
     predictions = _labelled(
         shard.merge(_predict(samples, replies, responder.likeliest(samples, reply_cache))), eval_set
     )
-    failed = [prediction.error for prediction in predictions if prediction.error]
-    if len(failed) == len(predictions):
+    failed = [error for prediction in predictions for error in prediction.failures]
+    if all(prediction.error for prediction in predictions):
         raise UserError(f"every request to {name} failed, so there is no score. The last: {failed[-1]}")
     if failed:
-        log.warning(
-            "%d requests failed and count as wrong. With an output=, the same command retries them.", len(failed)
-        )
+        effect = "have no vote" if eval_set.settings.samples > 1 else "count as wrong"
+        log.warning("%d requests failed and %s. With an output=, the same command retries them.", len(failed), effect)
     details = responder.details()
     metrics = Metrics(
         version=version(),

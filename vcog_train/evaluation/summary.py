@@ -22,6 +22,11 @@ def _caveats(score: BenchmarkScore) -> Iterator[str]:
         yield f"this is on unseen puzzles; on those whose matrix or rules were trained on: {score.by_training['seen']}"
     elif "seen" in score.by_training:
         yield "not a test of anything new: every puzzle's matrix or rules were trained on"
+    if votes := score.votes:
+        yield f"this is the majority vote of {votes.samples} samples; ties, drawn by lot: {votes.ties}"
+        yield f"a single sample, on average: {votes.single_sample}"
+        if silent := _failed(votes.statuses):
+            yield f"samples with no vote: {silent}"
     if score.in_format is not None:
         yield f"replies that keep to the format: {score.in_format:.1%}"
     if score.usage:
@@ -32,8 +37,12 @@ def _caveats(score: BenchmarkScore) -> Iterator[str]:
             yield f"letters chosen  {_row(score.letters.chosen)}   (bias {score.letters.bias:.1%})"
     if score.undecidable_by_descriptions is not None:
         yield f"the descriptions cannot decide {score.undecidable_by_descriptions} of {score.puzzles} puzzles"
-    if failed := ", ".join(f"{count} {status}" for status, count in score.statuses.items() if count and status != "ok"):
+    if failed := _failed(score.statuses):
         yield f"counted as wrong: {failed}"
+
+
+def _failed(statuses: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {status}" for status, count in statuses.items() if count and status != "ok")
 
 
 def _comparisons(score: BenchmarkScore) -> Iterator[str]:
@@ -51,7 +60,7 @@ def _comparisons(score: BenchmarkScore) -> Iterator[str]:
 
 def _breakdowns(score: BenchmarkScore) -> Iterator[str]:
     breakdowns = {
-        "round": score.by_round,
+        "round, of single samples" if score.votes else "round": score.by_round,
         "level": score.by_level,
         "distractors": score.by_distractors,
         "configuration": score.by_configuration,

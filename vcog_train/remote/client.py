@@ -8,7 +8,7 @@ import re
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from queue import SimpleQueue
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
@@ -20,15 +20,18 @@ from vcog_train.files import digest_of
 from vcog_train.remote.budget import FIRST_REPLIES, Budget, lowered, unless_cut_off
 from vcog_train.remote.providers import PROVIDERS, is_api_model
 from vcog_train.remote.public import Secrets, public_url, served_name
+from vcog_train.remote.thinking import Thinking
 
 log = logging.getLogger(__name__)
 
 MAX_FAILURES_IN_A_ROW = 32
 _LEAST_TIMEOUT = 300
 _SLOW_TOKENS_PER_SECOND = 20
+_AFTER_THINKING = 4096  # tokens that the default limit leaves above a thinking budget
 
 _REASONING_MODEL = re.compile(r"o\d|gpt-[5-9]")
 _UNSUPPORTED = re.compile(r"unsupported|not support|deprecated|not allowed|not permitted|may only", re.IGNORECASE)
+_ABOUT_THINKING = re.compile(r"reasoning|effort|thinking|output_config|budget_tokens", re.IGNORECASE)
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance|billing_|specified API usage limits", re.IGNORECASE)
 _NO_MODEL = re.compile(r"model_not_found|(?:invalid|unknown|not a valid) model", re.IGNORECASE)
 
@@ -36,6 +39,15 @@ _NO_MODEL = re.compile(r"model_not_found|(?:invalid|unknown|not a valid) model",
 def was_rejected(reply: Reply) -> bool:
     """The server read the request and refused it, so sending it again is unlikely to help."""
     return (reply.error or "").startswith(("HTTP 400", "HTTP 413", "HTTP 422"))
+
+
+@dataclass(frozen=True)
+class _Request:
+    chat: Chat
+    tokens: int
+    may_lower: bool  # whether `tokens` gives way to a server's own limit
+    temperature: float
+    seed: int | None
 
 
 class ApiModel:
@@ -60,32 +72,50 @@ class ApiModel:
         # Compatible servers all know the older name, and some ignore the newer one without a word.
         is_newer = prefix == "openai" and (is_official or _REASONING_MODEL.match(self._model))
         self._limit_name = "max_completion_tokens" if is_newer else "max_tokens"
-        self._takes_temperature = True
+        self.thinking = Thinking.of(prefix, settings)
+        self._takes_temperature, self._takes_seed = not self.thinking.fixes_temperature, self._provider.takes_seed
         self._lock = threading.Lock()
         self.lowered_budget: int | None = None  # what the server took, if it refused the default
         # The public names can be the same for two models or servers.
         endpoint = digest_of([name, parts.netloc.rpartition("@")[2], parts.path.rstrip("/"), parts.query])
         self.identity = {"model": self._name, "base_url": self._shown_url, "endpoint": endpoint}
+        if self.thinking.given:  # only then, or replies that were paid for would no longer be found
+            self.identity["thinking"] = ", ".join(f"{name}={value}" for name, value in self.thinking.given.items())
 
     def budget(self, settings: Eval | Teacher, setting: str) -> Budget:
-        return Budget(settings.max_new_tokens or self._provider.max_new_tokens, setting, not settings.max_new_tokens)
+        thought = self.thinking.budget or 0
+        tokens = settings.max_new_tokens or max(self._provider.max_new_tokens, thought + _AFTER_THINKING)
+        if tokens <= thought:
+            raise UserError(f"{setting}={tokens} includes the thinking, so it must be above {self.thinking}")
+        return Budget(tokens, setting, not settings.max_new_tokens)
 
     def replies_within(
-        self, chats: Sequence[Chat], budget: Budget, known_to_fit: bool, temperature: float = 0
+        self,
+        chats: Sequence[Chat],
+        budget: Budget,
+        known_to_fit: bool,
+        temperature: float = 0,
+        seeds: Sequence[int] | None = None,
     ) -> Iterator[tuple[int, Reply]]:
         """As `replies`, but unless an earlier reply is known to fit the budget, a few chats are tried first."""
         if known_to_fit:
-            return self.replies(chats, budget.tokens, temperature, budget.is_default)
+            return self.replies(chats, budget.tokens, temperature, budget.is_default, seeds)
 
         def in_turn() -> Iterator[tuple[int, Reply]]:
             for start, end in ((0, FIRST_REPLIES), (FIRST_REPLIES, len(chats))):
-                for index, reply in self.replies(chats[start:end], budget.tokens, temperature, budget.is_default):
+                own = seeds[start:end] if seeds else None
+                for index, reply in self.replies(chats[start:end], budget.tokens, temperature, budget.is_default, own):
                     yield start + index, reply
 
         return unless_cut_off(in_turn(), lambda count: budget.too_small(count, self._name, self.lowered_budget))
 
     def replies(
-        self, chats: Sequence[Chat], max_new_tokens: int, temperature: float = 0, may_lower: bool = False
+        self,
+        chats: Sequence[Chat],
+        max_new_tokens: int,
+        temperature: float = 0,
+        may_lower: bool = False,
+        seeds: Sequence[int] | None = None,
     ) -> Iterator[tuple[int, Reply]]:
         """Each chat's index and reply, as they finish. The SDKs wait out rate limits and retry passing faults."""
         timeout = self._timeout(max_new_tokens)
@@ -98,7 +128,8 @@ class ApiModel:
 
         def ask(index: int) -> Reply:
             tokens = (self.lowered_budget or max_new_tokens) if may_lower else max_new_tokens
-            reply = self._ask(client, chats[index], tokens, temperature, may_lower)
+            request = _Request(chats[index], tokens, may_lower, temperature, seeds[index] if seeds else None)
+            reply = self._ask(client, request)
             hidden = self._secrets.hidden
             return replace(
                 reply, text=hidden(reply.text), reasoning=hidden(reply.reasoning) if reply.reasoning else None
@@ -128,18 +159,21 @@ class ApiModel:
             raise UserError(f"{self._name} needs a key in {variables[0]}, or the base_url of a server that needs none")
         return variables[0], ""
 
-    def _ask(self, client: Any, chat: Chat, max_new_tokens: int, temperature: float, may_lower: bool) -> Reply:
-        parameters: dict[str, object] = {"model": self._model, self._limit_name: max_new_tokens}
+    def _ask(self, client: Any, request: _Request) -> Reply:
+        parameters = {"model": self._model, self._limit_name: request.tokens, **self.thinking.parameters}
         if self._takes_temperature:
-            parameters["temperature"] = temperature
+            parameters["temperature"] = request.temperature
+        if self._takes_seed and request.seed is not None:
+            parameters["seed"] = request.seed
         malformed = Reply("", error=f"{self._shown_url} did not answer with a chat reply: check the base_url")
         try:
-            response = self._provider.send(client, chat, parameters)
+            response = self._provider.send(client, request.chat, parameters)
         except self._sdk.APIStatusError as error:
             if error.status_code in (400, 422) and self._adapt(str(error.body), parameters):
-                return self._ask(client, chat, max_new_tokens, temperature, may_lower)
-            if may_lower and _is_too_large(error) and (fewer := lowered(max_new_tokens, str(error.body))):
-                reply = self._ask(client, chat, fewer, temperature, may_lower)
+                return self._ask(client, request)
+            fewer = lowered(request.tokens, str(error.body)) if request.may_lower and _is_too_large(error) else None
+            if fewer and fewer > (self.thinking.budget or 0):
+                reply = self._ask(client, replace(request, tokens=fewer))
                 if not reply.error:  # a prompt that fits with no limit at all says nothing of the others
                     self._keep_to(fewer)
                 return reply
@@ -164,12 +198,20 @@ class ApiModel:
 
     def _adapt(self, complaint: str, sent: dict[str, object]) -> bool:
         """Reasoning models refuse some parameters, and a model's name does not always say which."""
+        if "seed" in sent and re.search(r"\bseed\b", complaint):
+            with self._lock:
+                if self._takes_seed:
+                    log.warning("%s takes no seed, so its samples will differ from run to run.", self._name)
+                self._takes_seed = False
+            return True
         if not _UNSUPPORTED.search(complaint):
             return False
         if "max_tokens" in sent and "max_completion_tokens" in complaint and self._name.startswith("openai:"):
             self._limit_name = "max_completion_tokens"
             return True
         if "temperature" in sent and "temperature" in complaint.lower():
+            if sent["temperature"] not in (0, 1):  # without one it samples at 1, and the result would be misnamed
+                raise UserError(f"{self._name} refuses eval.temperature={sent['temperature']}: leave it out") from None
             with self._lock:
                 if self._takes_temperature:
                     log.warning("%s takes no temperature, so its replies may differ from run to run.", self._name)
@@ -193,6 +235,8 @@ class ApiModel:
             raise UserError(
                 f"{self._shown_url} does not serve '{name}' ({detail}): check the name and the base_url"
             ) from None
+        if status in (400, 422) and self.thinking.given and _ABOUT_THINKING.search(str(error.body)):
+            raise UserError(f"{self._name} refuses {self.thinking} ({detail}): change it or leave it out") from None
         return Reply("", error=detail)
 
 

@@ -17,6 +17,7 @@ class Provider:
     send: Callable[[Any, Chat, dict[str, Any]], Any]
     read: Callable[[Any], Reply]
     max_new_tokens: int  # by default. Any model may think, whatever its name, and unused tokens cost nothing
+    takes_seed: bool = False
 
 
 def _turns(chat: Chat, image_part: Callable[[str], dict[str, Any]]) -> Iterator[Message]:
@@ -114,6 +115,7 @@ PROVIDERS = {
         _send_openai,
         _read_openai,
         32_768,
+        takes_seed=True,
     ),
     "anthropic": Provider(
         "Anthropic",

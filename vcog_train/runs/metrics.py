@@ -56,6 +56,15 @@ class People(_Part, frozen=True):
     source: str
 
 
+class Votes(_Part, frozen=True):
+    """Where a benchmark's score is that of a majority vote."""
+
+    samples: int  # of each puzzle
+    single_sample: Score  # the mean over all of them
+    statuses: dict[str, int]  # of the samples; only those that are ok vote
+    ties: int  # the votes that were decided by lot
+
+
 class BenchmarkScore(Score, frozen=True):
     """The score on puzzles that were not seen in training, unless every one was. What does not apply is None."""
 
@@ -71,6 +80,7 @@ class BenchmarkScore(Score, frozen=True):
     usage: dict[str, int] | None = None  # input_tokens, output_tokens and reasoning_tokens, as a server counted them
     error_kinds: dict[str, int] | None = None
     people: People | None = None
+    votes: Votes | None = None  # with it, `in_format` and `by_round` are of single samples
     letter_likelihood: Score | None = None
     options_only: Score | None = None
     where_options_only_fails: Score | None = None

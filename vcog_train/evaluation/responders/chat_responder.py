@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Self
 from pydantic import TypeAdapter
 
 from vcog_train.chat import Chat, Prompt, Reply, Sample, read_description
-from vcog_train.config import Eval
-from vcog_train.evaluation.predictions import FinalReply
+from vcog_train.config import Recipe
+from vcog_train.evaluation.predictions import FinalReply, voted
 from vcog_train.evaluation.protocols import Protocol, choose_prompt
 from vcog_train.evaluation.reply_cache import ReplyCache
 from vcog_train.evaluation.responders.interface import ChatModel, Details, Identity, Responder, Reuse
+from vcog_train.evaluation.voting import Sampling
 from vcog_train.files import digest_of
 
 if TYPE_CHECKING:
@@ -31,23 +32,27 @@ class ChatResponder(Responder):
     protocol: Protocol
     letter_scorer: LetterScorer | None = None
     matcher: "Matcher | None" = None  # where the model sees no options
+    sampling: Sampling | None = None  # None for one greedy reply
 
     @classmethod
     def of(
         cls,
         model: ChatModel,
-        settings: Eval,
+        recipe: Recipe,
         own_prompt: Prompt | None = None,
         letter_scorer: LetterScorer | None = None,
         device: "torch.device | None" = None,
     ) -> Self:
         """`own_prompt` is what a tuned model was trained with, and `device` is for the matcher."""
+        settings = recipe.eval
+        is_sampled = settings.temperature > 0 or settings.samples > 1
+        sampling = Sampling(settings.temperature, settings.samples, recipe.seed) if is_sampled else None
         protocol = Protocol(choose_prompt(settings, own_prompt), settings.inputs, settings.rounds)
         if settings.inputs != "matrix_only":
-            return cls(model, protocol, letter_scorer)
+            return cls(model, protocol, letter_scorer, None, sampling)
         from vcog_train.evaluation.responders.matcher import Matcher
 
-        return cls(model, protocol, letter_scorer, Matcher(settings.matcher, device))
+        return cls(model, protocol, letter_scorer, Matcher(settings.matcher, device), sampling)
 
     def with_examples(self, examples: tuple[Sample, ...]) -> Self:
         return replace(self, protocol=replace(self.protocol, examples=examples))
@@ -56,7 +61,9 @@ class ChatResponder(Responder):
         # The prompt and the samples name a plain chat. Examples, descriptions and later rounds add words of their own.
         is_plain = self.protocol == Protocol(self.protocol.prompt)
         return {
+            "thinking": None,  # a model's own identity has it only where it is set
             **self.model.identity,
+            "sampling": asdict(self.sampling) if self.sampling else None,
             "prompt": asdict(self.protocol.prompt),
             "max_new_tokens": self.model.max_new_tokens,
             "matcher": self.matcher.identity if self.matcher else None,
@@ -72,14 +79,24 @@ class ChatResponder(Responder):
         return self.model.reuse
 
     def answer(self, samples: Sequence[Sample], reply_cache: ReplyCache) -> list[FinalReply]:
+        if self.sampling is None or self.sampling.samples == 1:
+            return self._converse(samples, [0] * len(samples), reply_cache)
+        count, seed = self.sampling.samples, self.sampling.seed
+        repeated = [sample for sample in samples for _ in range(count)]
+        replies = self._converse(repeated, [*range(count)] * len(samples), reply_cache)
+        return [voted(sample, replies[n * count : (n + 1) * count], seed) for n, sample in enumerate(samples)]
+
+    def _converse(self, samples: Sequence[Sample], draws: Sequence[int], reply_cache: ReplyCache) -> list[FinalReply]:
+        """`draws` numbers the replies to one sample, each of which has its own rounds."""
         chats = [self.protocol.chat(sample) for sample in samples]
-        rounds = [[reply] for reply in self._ask(chats, reply_cache)]
+        rounds = [[reply] for reply in self._ask(chats, draws, reply_cache)]
         for number in range(2, self.protocol.rounds + 1):
             # Right or wrong, every puzzle goes on. Only a failed request leaves nothing to go on from.
             going = [index for index, replies in enumerate(rounds) if not replies[-1].error]
             for index in going:
                 chats[index] = self.protocol.follow_up(chats[index], rounds[index][-1].text, number)
-            for index, reply in zip(going, self._ask([chats[index] for index in going], reply_cache), strict=True):
+            later = self._ask([chats[index] for index in going], [draws[index] for index in going], reply_cache)
+            for index, reply in zip(going, later, strict=True):
                 rounds[index].append(reply)
         finals = [replies.pop() for replies in rounds]
         return [
@@ -98,15 +115,20 @@ class ChatResponder(Responder):
 
         return reply_cache.complete([self._key(chat, "likeliest") for chat in chats], _LETTER, work, "Scoring letters")
 
-    def _ask(self, chats: Sequence[Chat], reply_cache: ReplyCache) -> list[Reply]:
+    def _ask(self, chats: Sequence[Chat], draws: Sequence[int], reply_cache: ReplyCache) -> list[Reply]:
         """Equal chats are asked once, so that a resumed evaluation and an unbroken one give them the same reply."""
         keys = [self._key(chat, self.model.max_new_tokens) for chat in chats]
-        distinct = dict(zip(keys, chats, strict=True))
+        seeds = None
+        if sampling := self.sampling:
+            seeds = [sampling.seed_for(chat, draw) for chat, draw in zip(chats, draws, strict=True)]
+            keys = [digest_of([*each, sampling.temperature]) for each in zip(keys, draws, seeds, strict=True)]
+        distinct = {key: index for index, key in enumerate(keys)}
         asked = list(distinct.values())
 
         def work(todo: list[int]) -> Iterator[tuple[int, Reply]]:
             fits = any(not reply.truncated for reply in reply_cache.known(keys, _REPLY))
-            return self.model.complete([asked[index] for index in todo], fits)
+            chosen = [asked[index] for index in todo]
+            return self.model.complete([chats[n] for n in chosen], fits, [seeds[n] for n in chosen] if seeds else None)
 
         values = reply_cache.complete(list(distinct), _REPLY, work, "Answering", lambda reply: not reply.error)
         replies = dict(zip(distinct, values, strict=True))

@@ -1,5 +1,6 @@
 """A user's own function as a responder: chat messages with PIL images in, a reply out."""
 
+import inspect
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
@@ -12,6 +13,7 @@ from vcog_train.evaluation.responders.chat_responder import ChatResponder
 from vcog_train.evaluation.responders.interface import Details, Identity, Reuse
 from vcog_train.user_code import import_function
 
+# Where replies are sampled, it is also given `temperature` and `seed`, if it takes such keywords.
 ReplyFunction = Callable[[list[Message]], str | Reply]
 
 PREFIX = "py:"
@@ -21,6 +23,7 @@ PREFIX = "py:"
 class FunctionModel:
     name: str
     function: ReplyFunction
+    temperature: float = 0
     max_new_tokens = None  # the function's own affair
     reuse = Reuse.NOTHING  # even unchanged source may call other code, or read other weights
 
@@ -28,16 +31,22 @@ class FunctionModel:
     def identity(self) -> Identity:
         return {"model": self.name}
 
-    def complete(self, chats: Sequence[Chat], known_to_fit: bool) -> Iterator[tuple[int, Reply]]:
-        return enumerate(map(self._reply, chats))
+    def complete(
+        self, chats: Sequence[Chat], known_to_fit: bool, seeds: Sequence[int] | None
+    ) -> Iterator[tuple[int, Reply]]:
+        for index, chat in enumerate(chats):
+            keywords: dict[str, float] = {"temperature": self.temperature} if self.temperature else {}
+            if seeds and _takes(self.function, "seed"):
+                keywords["seed"] = seeds[index]
+            yield index, self._reply(chat, keywords)
 
     def details(self) -> Details:
         return Details()
 
-    def _reply(self, chat: Chat) -> Reply:
+    def _reply(self, chat: Chat, keywords: dict[str, float]) -> Reply:
         messages = Chat(deepcopy(chat.messages), chat.pictures).with_images()  # its own copy, which it may change
         try:
-            reply: object = self.function(messages)
+            reply: object = self.function(messages, **keywords)
         except Exception as error:
             raise UserError(f"{self.name} failed with {_with_frames(error)}") from error
         if isinstance(reply, str):
@@ -51,7 +60,20 @@ def open_function(recipe: Recipe, function: ReplyFunction | None = None) -> Chat
     """Importing runs a module's code, so `recipe.model` must be the user's own word, and never a stored record's."""
     if function is None:
         function = import_function(recipe.model.removeprefix(PREFIX), "model")
-    return ChatResponder.of(FunctionModel(recipe.model, function), recipe.eval)
+    if recipe.eval.temperature and not _takes(function, "temperature"):
+        raise UserError(
+            f"eval.temperature would have no effect, since {recipe.model} has no parameter `temperature`: "
+            "give it one, or leave the setting out if the function samples by itself"
+        )
+    return ChatResponder.of(FunctionModel(recipe.model, function, recipe.eval.temperature), recipe)
+
+
+def _takes(function: ReplyFunction, keyword: str) -> bool:
+    try:
+        inspect.signature(function).bind_partial([], **{keyword: 0})
+    except (TypeError, ValueError):  # the second is for a built-in that has no signature
+        return False
+    return True
 
 
 def function_name(function: ReplyFunction) -> str:

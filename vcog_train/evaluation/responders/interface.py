@@ -60,7 +60,12 @@ class ChatModel(Protocol):
     @property
     def reuse(self) -> Reuse: ...
 
-    def complete(self, chats: Sequence[Chat], known_to_fit: bool) -> Iterator[tuple[int, Reply]]:
-        """Each chat's index and reply, in any order. `known_to_fit`: an earlier reply fitted `max_new_tokens`."""
+    def complete(
+        self, chats: Sequence[Chat], known_to_fit: bool, seeds: Sequence[int] | None
+    ) -> Iterator[tuple[int, Reply]]:
+        """Each chat's index and reply, in any order. `known_to_fit`: an earlier reply fitted `max_new_tokens`.
+
+        There are `seeds`, one for each chat, where replies are sampled.
+        """
 
     def details(self) -> Details: ...

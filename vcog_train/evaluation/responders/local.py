@@ -20,6 +20,7 @@ from vcog_train.evaluation.responders.interface import Details, Identity, Reuse
 from vcog_train.model.adapters import adapter_digest, changes_base, load_adapter, read_adapter
 from vcog_train.model.decoding.generate import GenerateDecoder, require_within_context
 from vcog_train.model.decoding.greedy import Decoder
+from vcog_train.model.decoding.noise import Noise
 from vcog_train.model.extra_weights import extra_places
 from vcog_train.model.families import FAMILIES
 from vcog_train.model.feature_cache import FeatureCache
@@ -98,21 +99,34 @@ class LocalModel:
     def details(self) -> Details:
         return Details(parameters=self.parameters, batch_size=self.largest_batch)
 
-    def complete(self, chats: Sequence[Chat], known_to_fit: bool) -> Iterator[tuple[int, Reply]]:
-        return self.replies(chats, self.max_new_tokens)
+    def complete(
+        self, chats: Sequence[Chat], known_to_fit: bool, seeds: Sequence[int] | None
+    ) -> Iterator[tuple[int, Reply]]:
+        return self.replies(chats, self.max_new_tokens, seeds)
 
-    def replies(self, chats: Sequence[Chat], max_new_tokens: int) -> Iterator[tuple[int, Reply]]:
+    def replies(
+        self, chats: Sequence[Chat], max_new_tokens: int, seeds: Sequence[int] | None = None
+    ) -> Iterator[tuple[int, Reply]]:
+        """Greedy, or with `seeds` sampled at `eval.temperature`."""
         chats = [self._defused(chat) for chat in chats]
-        return (self._generate_replies if self._uses_generate else self._packed_replies)(chats, max_new_tokens)
+        return (self._generate_replies if self._uses_generate else self._packed_replies)(chats, max_new_tokens, seeds)
 
-    def _generate_replies(self, chats: Sequence[Chat], max_new_tokens: int) -> Iterator[tuple[int, Reply]]:
+    def _noise(self, seeds: Sequence[int]) -> Noise:
+        return Noise(self.settings.temperature, seeds, self.ranks.device)
+
+    def _generate_replies(
+        self, chats: Sequence[Chat], max_new_tokens: int, seeds: Sequence[int] | None
+    ) -> Iterator[tuple[int, Reply]]:
         rows = self.settings.batch_size or _GENERATE_ROWS[self.ranks.device.type]
         self.largest_batch = max(self.largest_batch, min(rows, len(chats)))
         for start in range(0, len(chats), rows):
-            for row, reply in self._generate_decoder().generate(chats[start : start + rows], max_new_tokens):
+            noise = self._noise(seeds[start : start + rows]) if seeds else None
+            for row, reply in self._generate_decoder().generate(chats[start : start + rows], max_new_tokens, noise):
                 yield start + row, reply
 
-    def _packed_replies(self, chats: Sequence[Chat], max_new_tokens: int) -> Iterator[tuple[int, Reply]]:
+    def _packed_replies(
+        self, chats: Sequence[Chat], max_new_tokens: int, seeds: Sequence[int] | None
+    ) -> Iterator[tuple[int, Reply]]:
         prompts = [self.tokenizer.prompt(chat) for chat in chats]
         decoder = self._packed_decoder(prompts)
         # Longest first, so that a batch that does not fit fails at once; equal matrices together, to be read once.
@@ -124,7 +138,8 @@ class LocalModel:
             )  # equal batches, with no small one left over
             batch, waiting = waiting[:count], waiting[count:]
             self.largest_batch = max(self.largest_batch, count)
-            for row, reply in decoder.generate([prompts[index] for index in batch], max_new_tokens):
+            noise = self._noise([seeds[index] for index in batch]) if seeds else None
+            for row, reply in decoder.generate([prompts[index] for index in batch], max_new_tokens, noise):
                 yield batch[row], reply
 
     def likeliest(self, chats: Sequence[Chat], letters: Sequence[str]) -> Iterator[tuple[int, str]]:
@@ -202,7 +217,7 @@ def open_local(recipe: Recipe, resolved: ResolvedModel) -> ChatResponder:
     is_plain_base = resolved.record is None and settings.inputs != "matrix_only" and settings.rounds == 1
     scores_letters = is_plain_base if settings.likelihood == "auto" else settings.likelihood
     scorer = model.likeliest if scores_letters else None
-    return ChatResponder.of(model, settings, resolved.prompt, scorer, model.ranks.device)
+    return ChatResponder.of(model, recipe, resolved.prompt, scorer, model.ranks.device)
 
 
 def _is_thinking_model(name: str, processor: ProcessorMixin) -> bool:

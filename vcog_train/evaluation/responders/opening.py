@@ -43,7 +43,15 @@ def _local_name(model: str) -> str:
     return f"{path.parent.name}/{path.name}" if is_part_of_run else path.name
 
 
-_CHAT = ("eval.prompt", "eval.examples", "eval.rounds", "eval.inputs", "eval.matcher")
+_CHAT = (
+    "eval.prompt",
+    "eval.temperature",
+    "eval.samples",
+    "eval.examples",
+    "eval.rounds",
+    "eval.inputs",
+    "eval.matcher",
+)
 _DECODING = ("eval.max_new_tokens", "eval.batch_size", "eval.precision", "eval.likelihood")
 _LOCAL = ResponderKind(
     "a local model",
@@ -115,6 +123,10 @@ def check_settings(recipe: Recipe, typed: Iterable[str] = ()) -> None:
             raise UserError(f"{key} is for language models, and {name} is not one")
     if settings.likelihood is True and "eval.likelihood" not in kind.reads and "eval.prompt" in kind.reads:
         raise UserError(f"eval.likelihood=true needs a local model's logits, which {name} does not give")
+    if settings.samples > 1 and not settings.temperature and kind is _LOCAL:
+        raise UserError(
+            f"eval.samples={settings.samples} would give the same greedy reply each time: add eval.temperature=0.7, say"
+        )
     if settings.checkpoints == "all" and "eval.checkpoints" not in kind.reads:
         raise UserError(f"eval.checkpoints=all needs a run, and {name} is not one")
     if settings.inputs == "matrix_only" and (settings.rounds > 1 or settings.likelihood is True):

@@ -16,13 +16,17 @@ class ServedModel:
         self._api = ApiModel(recipe.model, recipe.api)
         self._budget = self._api.budget(recipe.eval, "eval.max_new_tokens")
         self.identity, self.max_new_tokens = self._api.identity, self._budget.tokens
+        self._temperature = recipe.eval.temperature
+        self._api.thinking.check_temperature(self._temperature)
 
-    def complete(self, chats: Sequence[Chat], known_to_fit: bool) -> Iterator[tuple[int, Reply]]:
-        return self._api.replies_within(chats, self._budget, known_to_fit)
+    def complete(
+        self, chats: Sequence[Chat], known_to_fit: bool, seeds: Sequence[int] | None
+    ) -> Iterator[tuple[int, Reply]]:
+        return self._api.replies_within(chats, self._budget, known_to_fit, self._temperature, seeds)
 
     def details(self) -> Details:
         return Details(lowered_max_new_tokens=self._api.lowered_budget)
 
 
 def open_served(recipe: Recipe) -> ChatResponder:
-    return ChatResponder.of(ServedModel(recipe), recipe.eval)
+    return ChatResponder.of(ServedModel(recipe), recipe)

@@ -1,4 +1,4 @@
-"""Greedy replies through the model's own processor and `generate`, for the model families that are not trained here."""
+"""Replies through the model's own processor and `generate`, for the model families that are not trained here."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,6 +20,7 @@ from transformers import (
 from vcog_train.chat import Chat, Message, Reply, has_ended, opened_thought, skip_thought, text_message, text_part
 from vcog_train.errors import UserError, first_line
 from vcog_train.model.decoding.greedy import greedy_tokens
+from vcog_train.model.decoding.noise import Noise
 from vcog_train.model.quiet import quiet_transformers
 
 _PROBE = "A line for the system."
@@ -45,7 +46,9 @@ class GenerateDecoder:
     processor: ProcessorMixin
 
     @torch.inference_mode()
-    def generate(self, chats: Sequence[Chat], max_new_tokens: int) -> Iterator[tuple[int, Reply]]:
+    def generate(
+        self, chats: Sequence[Chat], max_new_tokens: int, noise: Noise | None = None
+    ) -> Iterator[tuple[int, Reply]]:
         """A reply begins with any thought tag that the chat template wrote, so that it can be read on its own."""
         tokenizer = self.processor.tokenizer
         openings = [self._opening(chat) for chat in chats]
@@ -57,7 +60,11 @@ class GenerateDecoder:
             ]
             return torch.tensor(ended, device=replies.device)
 
-        for row, ids in enumerate(self._run(chats, max_new_tokens, lambda step, logits: logits, has_answered)):
+        def steer(step: int, logits: torch.Tensor) -> torch.Tensor:
+            image_id = getattr(self.model.config, "image_token_id", None)
+            return noise.added_to(logits, range(len(chats)), image_id) if noise else logits
+
+        for row, ids in enumerate(self._run(chats, max_new_tokens, steer, has_answered)):
             # A row that has ended is padded with a stop token.
             kept = list(takewhile(lambda token: token not in self._stops, ids))
             text = (openings[row] + tokenizer.decode(kept, clean_up_tokenization_spaces=False)).strip()

@@ -10,6 +10,7 @@ from transformers import PreTrainedModel
 
 from vcog_train.chat import Reply, has_ended
 from vcog_train.errors import UserError
+from vcog_train.model.decoding.noise import Noise
 from vcog_train.model.kernels.attention import KVCache, attention_arguments
 from vcog_train.model.kernels.inference import for_inference
 from vcog_train.model.packs import Pack, pack
@@ -34,21 +35,27 @@ class Decoder(Generic[Source]):
     pack_tokens: int
 
     @torch.inference_mode()
-    def generate(self, prompts: Sequence[Tokens], max_new_tokens: int) -> Iterator[tuple[int, Reply]]:
+    def generate(
+        self, prompts: Sequence[Tokens], max_new_tokens: int, noise: Noise | None = None
+    ) -> Iterator[tuple[int, Reply]]:
         """Yields each prompt's index and reply as it ends: at the end of the turn, or after its answer tag.
 
         A reply begins with any thought tag that the chat template wrote, so that it can be read without its prompt.
+        With `noise`, the replies are sampled.
         """
         with for_inference(self.model.get_decoder(), self.model.lm_head):
-            yield from self._generate(prompts, max_new_tokens)
+            yield from self._generate(prompts, max_new_tokens, noise)
 
-    def _generate(self, prompts: Sequence[Tokens], max_new_tokens: int) -> Iterator[tuple[int, Reply]]:
-        kv_cache, positions, logits = self.prefill(prompts, min(KV_GROWTH, max_new_tokens))
+    def _generate(
+        self, prompts: Sequence[Tokens], max_new_tokens: int, noise: Noise | None
+    ) -> Iterator[tuple[int, Reply]]:
+        prefill = self._prefill_shared if noise else self.prefill
+        kv_cache, positions, logits = prefill(prompts, min(KV_GROWTH, max_new_tokens))
         stops = self.stops
         replies: list[list[int]] = [[] for _ in prompts]
         rows: list[int | None] = list(range(len(prompts)))  # None: it has ended, but its row is still computed
         for step in range(1, max_new_tokens + 1):
-            tokens = greedy_tokens(logits)
+            tokens = greedy_tokens(noise.added_to(logits, rows, self.tokenizer.image_id) if noise else logits)
             for row, (index, token) in enumerate(zip(rows, tokens.tolist(), strict=True)):
                 if index is None:
                     continue
@@ -80,6 +87,16 @@ class Decoder(Generic[Source]):
             positions.append(packed.positions[:, packed.ends])
             kv_cache.first += len(packed.ends)
         return kv_cache, torch.cat(positions, dim=1).to(self.model.device), torch.cat(logits)
+
+    def _prefill_shared(self, prompts: Sequence[Tokens], growth: int) -> tuple[KVCache, torch.Tensor, torch.Tensor]:
+        """As `prefill`, but a prompt that has several replies is read once."""
+        keys = [(*prompt.ids, *(image.picture.digest for image in prompt.images)) for prompt in prompts]
+        distinct = dict(zip(keys, prompts, strict=True))
+        kv_cache, positions, logits = self.prefill(list(distinct.values()), growth)
+        places = {key: place for place, key in enumerate(distinct)}
+        rows = torch.tensor([places[key] for key in keys], device=logits.device)
+        kv_cache.select(rows)
+        return kv_cache, positions[:, rows], logits[rows]
 
     def step(self, kv_cache: KVCache, tokens: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
         kv_cache.advance()
