@@ -2,12 +2,15 @@
 
 import random
 import re
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
 
+from vcog_train.config import Wording
 from vcog_train.puzzles.images import Picture
-from vcog_train.puzzles.options import Option
+from vcog_train.puzzles.options import Option, Text
 from vcog_train.puzzles.puzzle import LETTERS, Puzzle
+from vcog_train.puzzles.words import as_text, task, task_of
 
 Message = dict[str, Any]
 
@@ -32,11 +35,8 @@ _ANSWER = re.compile(r"<answer>([^<]*)</answer>", re.IGNORECASE)
 _LETTER = re.compile(r"(?:option\s+)?\(?([a-z])[).]?", re.IGNORECASE | re.ASCII)
 _NEED = re.compile(r"^Need (.+)\.$", re.MULTILINE)  # as the solver's reasoning puts it
 
-# The order of the images is also given in words, because some servers move all images ahead of the text.
-TASK = (
-    "You solve matrix reasoning puzzles. The first image is a 3x3 matrix whose last cell is missing. "
-    "Each later image is one option, in the order A, B, C and so on. Exactly one option completes the matrix."
-)
+TASK = task(side=3)  # in a prompt, it stands for the task of whichever puzzle is asked
+_QUESTION = "\nWhich option fits?"
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,41 @@ class Prompt:
     system: str
     matrix_label: str = "Matrix:"
     option_label: str = "\n{letter}:"
-    question: str = "\nWhich option fits?"
+    question: str = _QUESTION
     think: bool = True
+    matrix: Literal["whole", "cells"] = "whole"
+
+    @property
+    def identity(self) -> dict[str, object]:
+        """As scores record it."""
+        return {name: value for name, value in asdict(self).items() if (name, value) != ("matrix", "whole")}
+
+    @property
+    def has_own_system(self) -> bool:
+        return self.system not in (THINK.system, DIRECT.system)
+
+    def worded(self, wording: Wording) -> "Prompt":
+        """With whatever the user has given in place of its own."""
+        question = wording.question and f"\n{as_text(wording.question)}"
+        return replace(
+            self,
+            system=self.system if wording.system is None else as_text(wording.system),
+            question=self.question if question is None else question,
+            matrix=wording.matrix if "matrix" in wording.model_fields_set else self.matrix,
+        )
+
+    def thinking(self, think: bool) -> "Prompt":
+        """For the other kind of reply, it needs our system prompt, which asks for that."""
+        return self if think == self.think else replace(self, system=(THINK if think else DIRECT).system, think=think)
+
+    def system_for(self, puzzle: Puzzle) -> str:
+        return self.system.replace(TASK, task_of(puzzle, self.matrix == "cells"))
+
+    def question_for(self, puzzle: Puzzle) -> str:
+        """A puzzle's question takes the place of ours, and comes before a user's."""
+        if not puzzle.question:
+            return self.question
+        return f"\n{as_text(puzzle.question)}{'' if self.question == _QUESTION else self.question}"
 
 
 THINK = Prompt(
@@ -131,15 +164,54 @@ def text_message(role: str, text: str) -> Message:
     return {"role": role, "content": [text_part(text)]}
 
 
+def turns(system: str, content: list[dict[str, str]]) -> list[Message]:
+    user = {"role": "user", "content": content}
+    return [text_message("system", system), user] if system.strip() else [user]
+
+
 def prompt_messages(prompt: Prompt, letters: str) -> list[Message]:
+    """For a whole 3x3 matrix with an image for each option."""
     content = [text_part(prompt.matrix_label), {"type": "image"}]
     for letter in letters:
         content += [text_part(prompt.option_label.format(letter=letter)), {"type": "image"}]
-    return [text_message("system", prompt.system), {"role": "user", "content": [*content, text_part(prompt.question)]}]
+    return turns(prompt.system, [*content, text_part(prompt.question)])
 
 
-def chat_for(sample: Sample, prompt: Prompt) -> Chat:
-    return Chat(prompt_messages(prompt, sample.letters), sample.pictures)
+def matrix_parts(puzzle: Puzzle, prompt: Prompt) -> tuple[list[dict[str, str]], tuple[Picture, ...]]:
+    """The beginning of the user's turn, and its pictures."""
+    if prompt.matrix == "whole":
+        label = prompt.matrix_label if puzzle.option_pictures else "Puzzle:"
+        return [text_part(label), {"type": "image"}], (puzzle.matrix,)
+    cells = puzzle.cell_pictures[: len(puzzle.cell_pictures) - len(puzzle.option_pictures)]
+    return [part for n in range(1, len(cells) + 1) for part in (text_part(f"{n}:"), {"type": "image"})], cells
+
+
+def chat_for(sample: Sample, prompt: Prompt, descriptions: Sequence[str] | None = None) -> Chat:
+    """`descriptions`, in the puzzle's own order, follow the options' images."""
+    puzzle, in_cells = sample.puzzle, prompt.matrix == "cells"
+    content, pictures = matrix_parts(puzzle, prompt)
+    resized = iter(puzzle.cell_pictures[len(pictures) :] if in_cells else puzzle.option_pictures)
+    options = [next(resized) if isinstance(option, Picture) else option for option in puzzle.options]
+
+    def say(words: str) -> None:
+        follows_cell = in_cells and content[-1]["type"] == "image"  # a line break after each of 12 images adds up
+        if words:
+            content.append(text_part(words.removeprefix("\n") if follows_cell else words))
+
+    for letter, index in zip(sample.letters, sample.order, strict=True):
+        option, label = options[index], prompt.option_label.format(letter=letter)
+        if isinstance(option, Text):
+            say(f"{label} {as_text(' '.join(option.text.split()))}")
+        elif isinstance(option, Picture):
+            say(label)
+            content.append({"type": "image"})
+            pictures += (option,)
+        if descriptions:
+            say(" " + " ".join(descriptions[index].split()))
+    if puzzle.is_composite:
+        say(f"\nOptions: {', '.join(sample.letters)}.")
+    say(prompt.question_for(puzzle))
+    return Chat(turns(prompt.system_for(puzzle), content), pictures)
 
 
 def write_answer(letter: str) -> str:

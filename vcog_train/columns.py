@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from vcog_train.chat import Prompt, Sample, prompt_messages
+from vcog_train.chat import Prompt, Sample, chat_for
 
 _PARTS = pa.list_(pa.struct([("type", pa.string()), ("text", pa.string())]))
 MESSAGES = pa.list_(pa.struct([("role", pa.string()), ("content", _PARTS)]))
@@ -13,7 +13,7 @@ FACTS = ("id", "benchmark", "template", "level", "layout", "distractors")
 
 _COLUMNS = [
     *((name, pa.int64() if name == "level" else pa.string()) for name in FACTS),
-    ("images", pa.list_(pa.struct([("bytes", pa.binary()), ("path", pa.string())]))),  # the matrix, then A, B...
+    ("images", pa.list_(pa.struct([("bytes", pa.binary()), ("path", pa.string())]))),  # in the prompt's order
     ("prompt", MESSAGES),
     ("answer", pa.string()),  # the right letter
     ("order", pa.list_(pa.int64())),  # for each letter, which of the puzzle's options it shows
@@ -30,11 +30,11 @@ def schema(more: Iterable[tuple[str, pa.DataType]] = ()) -> pa.Schema:
 
 def row(sample: Sample, prompt: Prompt, *, decoded: bool = False) -> dict[str, object]:
     """The images are as `datasets` stores them, or `decoded` as it hands them out."""
-    puzzle = sample.puzzle
+    puzzle, chat = sample.puzzle, chat_for(sample, prompt)
     return {
         **{name: getattr(puzzle, name) for name in FACTS},
-        "images": [each.load() if decoded else {"bytes": each.png, "path": None} for each in sample.pictures],
-        "prompt": prompt_messages(prompt, sample.letters),
+        "images": [each.load() if decoded else {"bytes": each.png, "path": None} for each in chat.pictures],
+        "prompt": chat.messages,
         "answer": sample.answer,
         "order": list(sample.order),
         "think": prompt.think,

@@ -3,6 +3,7 @@
 from vcog_train.config.data import Curriculum, Data, Generator, Kind, Teacher
 from vcog_train.config.evaluation import Api, Eval
 from vcog_train.config.loading import Overrides, bundled, load_recipe, read_yaml, validate
+from vcog_train.config.prompt import Wording
 from vcog_train.config.recipe import NANO, REPLY_TOKENS, Export, Recipe
 from vcog_train.config.section import Precision, Section, flatten
 from vcog_train.config.training import Grpo, Lora, Nano, Train
@@ -26,6 +27,7 @@ __all__ = [
     "Section",
     "Teacher",
     "Train",
+    "Wording",
     "bundled",
     "flatten",
     "load_recipe",

@@ -7,6 +7,7 @@ from pydantic import SerializationInfo, SerializerFunctionWrapHandler, model_ser
 
 from vcog_train.config.data import Data
 from vcog_train.config.evaluation import Api, Eval
+from vcog_train.config.prompt import Wording
 from vcog_train.config.section import Precision, Section, flatten, nested, setting
 from vcog_train.config.training import Grpo, Lora, Nano, Train
 from vcog_train.files import StrPath, write_text
@@ -14,7 +15,7 @@ from vcog_train.files import StrPath, write_text
 NANO = "nano"  # as `model`: a small random Qwen2-VL, made here and trained from scratch
 REPLY_TOKENS = 1024  # for a local model, unless a recipe says otherwise
 # Where a recipe leaves these open, a parent run or a prepared folder may settle them.
-_INHERITED = ("model", "data.", "lora.", "train.quantize")
+_INHERITED = ("model", "data.", "prompt.", "lora.", "train.quantize")
 
 
 class Recipe(Section):
@@ -30,6 +31,7 @@ class Recipe(Section):
     seed: int = setting(0, "Decides initial weights and the order of puzzles and options", ge=0, lt=2**32)
     output: str | None = setting(None, "The folder to write", min_length=1)
     data: Data = Data()
+    prompt: Wording = Wording()
     lora: Lora = Lora()
     nano: Nano = Nano()
     train: Train = Train()

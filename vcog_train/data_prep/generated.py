@@ -68,7 +68,7 @@ def write_generated(settings: Generator, output: Path) -> dict[str, int]:
 def _write_puzzle(settings: Generator, output: Path, place: tuple[str, int]) -> None:
     split, index = place
     puzzle, folder = generate(settings, split, index), output / split / str(index)
-    options = {picture.name: png_bytes(picture.load()) for picture in puzzle.options}
+    options = {picture.name: png_bytes(picture.load()) for picture in puzzle.option_pictures}
     key = puzzle.options[puzzle.key].name
     truth = PuzzleTruth(
         id=puzzle.id,

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from PIL import Image
 
 from vcog_train.chat import (
-    DIRECT,
     TASK,
     THINK,
     Chat,
@@ -15,30 +14,28 @@ from vcog_train.chat import (
     Prompt,
     Sample,
     chat_for,
+    matrix_parts,
     text_message,
     text_part,
+    turns,
     write_answer,
     write_reply,
 )
-from vcog_train.config import Eval
+from vcog_train.config import Eval, Wording
 from vcog_train.errors import UserError
 from vcog_train.files import digest_of
 from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.puzzles.words import IN_WORDS, matrix_task, task, why_fixed
 from vcog_train.runs.metrics import PLAIN
 
 SETTINGS = ("examples", "rounds", "inputs", "blank_matrix", "rotations")
 DESCRIBED = ("images_descriptions", "descriptions")
 
-_MATRIX = "You solve matrix reasoning puzzles. The image is a 3x3 matrix whose last cell is missing."
-_TEXT_TASK = (
-    f"{_MATRIX} Each option is described in words, in the order A, B, C and so on. "
-    "Exactly one option completes the matrix."
-)
 _SENTENCE = "<answer>one short sentence that describes the missing cell</answer>"
 _DESCRIBE = {
-    True: f"{_MATRIX} Describe the elements and find the rules. Reply as <think>your reasoning</think>{_SENTENCE}.",
-    False: f"{_MATRIX} Reply only with {_SENTENCE}.",
+    True: f"Describe the elements and find the rules. Reply as <think>your reasoning</think>{_SENTENCE}.",
+    False: f"Reply only with {_SENTENCE}.",
 }
 # These words are the same whatever was answered before, so they cannot give the key away.
 _ELIMINATE = "Go through the options one by one, and eliminate each that breaks a rule of the matrix."
@@ -60,20 +57,27 @@ class Protocol:
     def chat(self, sample: Sample) -> Chat:
         """The first round: each example as a turn of its own, then the puzzle."""
         chats = [self._question(shown) for shown in (*self.examples, sample)]
-        messages = chats[0].messages[:1]
+        messages: list[Message] = chats[-1].messages[:-1]  # the system turn, if there is one
         for example, chat in zip(self.examples, chats, strict=False):
-            messages += [chat.messages[1], text_message("assistant", self._solution(example))]
-        return Chat([*messages, chats[-1].messages[1]], tuple(picture for chat in chats for picture in chat.pictures))
+            messages += [chat.messages[-1], text_message("assistant", self._solution(example))]
+        return Chat([*messages, chats[-1].messages[-1]], tuple(picture for chat in chats for picture in chat.pictures))
 
     def follow_up(self, chat: Chat, reply: str, number: int) -> Chat:
         """Round `number`, from 2. The middle rounds eliminate and the last reflects; with two, it does both."""
         last = f"{_ELIMINATE} {_REFLECT}" if self.rounds == 2 else _REFLECT
-        task = last if number == self.rounds else _ELIMINATE
-        turns = [text_message("assistant", reply), text_message("user", f"{task} {_AGAIN}")]
-        return Chat([*chat.messages, *turns], chat.pictures)
+        request = last if number == self.rounds else _ELIMINATE
+        more = [text_message("assistant", reply), text_message("user", f"{request} {_AGAIN}")]
+        return Chat([*chat.messages, *more], chat.pictures)
 
     def without_reasoning(self) -> "Protocol":
-        return replace(self, prompt=DIRECT) if self.prompt.think else self
+        prompt = self.prompt
+        return replace(self, prompt=replace(prompt, think=False) if prompt.has_own_system else prompt.thinking(False))
+
+    def is_plain(self, samples: Sequence[Sample]) -> bool:
+        """Whether the prompt and the pictures say all that these samples are sent."""
+        puzzles = (sample.puzzle for sample in samples)
+        is_whole = self == Protocol(self.prompt) and self.prompt.matrix == "whole"
+        return is_whole and all(p.has_option_images and not p.question and p.side == 3 for p in puzzles)
 
     def digest(self, samples: Sequence[Sample]) -> str:
         """Names every word and picture that these samples would be sent."""
@@ -81,25 +85,23 @@ class Protocol:
         return digest_of([digest_of([chat.messages, [picture.digest for picture in chat.pictures]]) for chat in chats])
 
     def _question(self, sample: Sample) -> Chat:
-        prompt = self.prompt
+        prompt, puzzle = self.prompt, sample.puzzle
         if self.inputs == "images":
             return chat_for(sample, prompt)
-        content: list[dict[str, str]] = [text_part(prompt.matrix_label), {"type": "image"}]
+        if self.inputs == "images_descriptions":
+            return chat_for(sample, prompt, puzzle.descriptions)
+        content, pictures = matrix_parts(puzzle, prompt)
+        in_cells = prompt.matrix == "cells"
         if self.inputs == "matrix_only":
             content.append(text_part("\nWhat does the missing cell show?"))
-            return Chat(_turns(_DESCRIBE[prompt.think], content), sample.pictures[:1])
-        shows_options = self.inputs == "images_descriptions"
-        assert sample.puzzle.descriptions
+            return Chat(turns(f"{matrix_task(puzzle.side, in_cells)} {_DESCRIBE[prompt.think]}", content), pictures)
+        assert puzzle.descriptions
         for letter, option in zip(sample.letters, sample.order, strict=True):
             content.append(text_part(prompt.option_label.format(letter=letter)))
-            if shows_options:
-                content.append({"type": "image"})
-            content.append(text_part(" " + " ".join(sample.puzzle.descriptions[option].split())))
-        content.append(text_part(prompt.question))
-        if shows_options:
-            return Chat(_turns(prompt.system, content), sample.pictures)
-        system = (THINK if prompt.think else DIRECT).system.replace(TASK, _TEXT_TASK)
-        return Chat(_turns(system, content), sample.pictures[:1])
+            content.append(text_part(" " + " ".join(puzzle.descriptions[option].split())))
+        if question := prompt.question_for(puzzle):
+            content.append(text_part(question))
+        return Chat(turns(prompt.system.replace(TASK, task(puzzle.side, in_cells, IN_WORDS)), content), pictures)
 
     def _solution(self, example: Sample) -> str:
         if self.inputs != "matrix_only":
@@ -110,21 +112,20 @@ class Protocol:
         return thought + write_answer(puzzle.descriptions[puzzle.key])
 
 
-def _turns(system: str, content: list[dict[str, str]]) -> list[Message]:
-    return [text_message("system", system), {"role": "user", "content": content}]
-
-
 def choose_prompt(settings: Eval, own: Prompt | None) -> Prompt:
     """`own` is what a tuned model was trained with."""
     usual = own or THINK
-    if settings.prompt == "auto" or usual.think == (settings.prompt == "cot"):
-        return usual
-    return THINK if settings.prompt == "cot" else DIRECT
+    return usual if settings.prompt == "auto" else usual.thinking(settings.prompt == "cot")
 
 
-def protocol_name(settings: Eval, own: Prompt | None) -> str:
+def protocol_name(settings: Eval, own: Prompt | None, wording: Wording | None = None) -> str:
+    usual = choose_prompt(settings, own)
+    asked = usual.worded(wording or Wording())
     parts = {
-        settings.prompt: choose_prompt(settings, own) != (own or THINK),
+        settings.prompt: usual != (own or THINK),
+        "another system prompt": asked.system != usual.system,
+        "another question": asked.question != usual.question,
+        "cells" if asked.matrix == "cells" else "whole matrix": asked.matrix != usual.matrix,
         f"{settings.examples}-shot": settings.examples > 0,
         f"{settings.rounds} rounds": settings.rounds > 1,
         settings.inputs.replace("images_", "images and ").replace("_", " "): settings.inputs != "images",
@@ -143,11 +144,27 @@ def protocol_settings(settings: Eval) -> dict[str, object]:
 def as_shown(sample: Sample, settings: Eval) -> list[Sample]:
     """The samples that stand for one puzzle: with the matrix blanked, and in each rotation, if these are asked for."""
     puzzle, order = sample.puzzle, sample.order
+    _require_applicable(puzzle, settings)
     if settings.inputs in DESCRIBED and (problem := _description_problem(puzzle)):
         raise UserError(f"eval.inputs={settings.inputs} cannot be used: puzzle {puzzle.id} {problem}")
     if settings.blank_matrix:
-        puzzle = replace(puzzle, matrix=Picture("blank", _Blank(puzzle.matrix.size)), scenes=None)
-    return [Sample(puzzle, order[turn:] + order[:turn]) for turn in range(len(order) if settings.rotations else 1)]
+        cells = puzzle.cells and tuple(map(_blank, puzzle.cells))
+        puzzle = replace(puzzle, matrix=_blank(puzzle.matrix), cells=cells, grid=puzzle.side, scenes=None)
+    return [Sample(puzzle, order).rotated(turn) for turn in range(len(order) if settings.rotations else 1)]
+
+
+def _require_applicable(puzzle: Puzzle, settings: Eval) -> None:
+    asked = {
+        f"eval.inputs={settings.inputs}": settings.inputs != "images" and not puzzle.has_option_images,
+        "eval.blank_matrix": settings.blank_matrix and puzzle.is_composite,
+        "eval.rotations": settings.rotations and puzzle.keeps_order,
+    }
+    if refused := [setting for setting, is_refused in asked.items() if is_refused]:
+        raise UserError(f"{refused[0]} does not apply to puzzle {puzzle.id}: {why_fixed(puzzle)}. Leave it out")
+
+
+def _blank(picture: Picture) -> Picture:
+    return Picture("blank", _Blank(picture.size))
 
 
 @dataclass(frozen=True)
@@ -200,9 +217,9 @@ def choose_examples(
             continue
         templates.add(puzzle.template)
         # The keys take the letters in turn, so that the examples teach no favourite.
-        order = Sample.shuffled(puzzle, seed).order
-        turn = (order.index(puzzle.key) - first_letter - len(examples)) % len(order)
-        examples.append(Sample(puzzle, order[turn:] + order[:turn]))
+        sample = Sample.shuffled(puzzle, seed)
+        turn = (sample.order.index(puzzle.key) - first_letter - len(examples)) % len(sample.order)
+        examples.append(sample.rotated(turn))
         if len(examples) == settings.examples:
             return tuple(examples)
     needs = ", that the solver can explain" if think else ""

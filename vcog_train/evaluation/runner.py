@@ -49,7 +49,7 @@ class EvalSet:
 
     @property
     def identity(self) -> dict[str, object]:
-        shown = [(s.puzzle.id, s.answer, [picture.digest for picture in s.pictures]) for s in self.samples]
+        shown = [(s.puzzle.id, s.answer, [part.digest for part in (s.puzzle.matrix, *s.options)]) for s in self.samples]
         return {"seed": self.seed, **protocol_settings(self.settings), "samples": digest_of(shown)}
 
 
@@ -119,14 +119,14 @@ def _is_stale(earlier: Metrics, reuse: Reuse, output: Path | None) -> bool:
 
 
 def _predict(samples: Sequence[Sample], replies: Sequence[Reply], likeliest: Sequence[str | None]) -> list[Prediction]:
-    puzzles = {sample.puzzle.id: sample.puzzle for sample in samples}
+    puzzles = {sample.puzzle.id: sample.puzzle for sample in samples if sample.puzzle.has_option_images}
     typical = dict(zip(puzzles, parallel_map(most_typical, puzzles.values(), len(puzzles) // 16), strict=True))
     predictions = []
     for sample, reply, letter in zip(samples, replies, likeliest, strict=True):
         prediction = Prediction.of(sample, reply)
         marks = {
             "likeliest": letter,
-            "options_only": first_shown(sample, typical[sample.puzzle.id]),
+            "options_only": first_shown(sample, typical[sample.puzzle.id]) if sample.puzzle.id in typical else None,
             "error_kind": None if prediction.correct else _error_kind(sample, reply),
         }
         predictions.append(prediction.model_copy(update=marks))

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from vcog_train.config import Eval
@@ -74,7 +73,7 @@ def _splits(benchmark: str, score: BenchmarkScore, scored: list[str]) -> list[st
 def _protocol(settings: Mapping[str, object], record: RunRecord, base: PretrainedVLM) -> list[str]:
     """Every setting is listed unless it is switched off, so that no new kind of evaluation can pass for the plain."""
     departures = {
-        "another prompt than in training": settings["prompt"] != asdict(record.prompt),
+        "another prompt than in training": settings["prompt"] != record.prompt.identity,
         "another image size or processor than in training": settings["processor"] != base.processor_digest,
         "on another copy or version of the base model": bool(settings["adapter"])
         and settings["base"] != record.base.fingerprint,

@@ -1,11 +1,14 @@
-"""Puts separate cells together as one matrix."""
+"""The grid of a matrix: putting separate cells together, and telling 2x2 from 3x3 in a picture."""
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
 
+import numpy as np
 from PIL import Image
 
 from vcog_train.errors import UserError
+from vcog_train.puzzles.cutting import CLEAR, SEARCHED, ink_of, locate
 from vcog_train.puzzles.images import MAX_PIXELS, Picture
 
 SIDES = {3: 2, 8: 3}  # of a matrix, by the number of cells that it shows
@@ -34,3 +37,34 @@ def _assembled(cells: tuple[Picture, ...]) -> Image.Image:
         row, column = divmod(place, side)
         matrix.paste(image, (column * width + (width - image.width) // 2, row * height + (height - image.height) // 2))
     return matrix
+
+
+def recognised_side(matrix: Picture, option: tuple[int, int] | None) -> int | None:
+    """2 or 3, if the picture divides in just that way into cells that show something. `option` is an option's size."""
+    image = matrix.load()
+    factor = max(1, max(image.size) // (2 * SEARCHED))
+    ink = ink_of(image.reduce(factor))
+    size = (max(1, option[0] // factor), max(1, option[1] // factor)) if option else None
+    filled = {side: _filled(ink, side, size) for side in SIDES.values()}
+    # Some rules leave a cell or two of a 3x3 matrix empty.
+    open_ended = [side for side, cells in filled.items() if cells and not cells[-1] and sum(cells) >= 3 * (side - 1)]
+    if len(open_ended) > 1:  # small elements leave room for either cut, but an option has the size of a cell
+        return 3 if option and 2.9 < image.width / option[0] < 3.5 else None
+    if open_ended:
+        return open_ended[0]
+    # The missing cell may hold a question mark, but so may the last quarter of a larger matrix.
+    full = [side for side, cells in filled.items() if cells and all(cells)]
+    return full[0] if len(full) == 1 and sum(_filled(ink, 4, None)) < 15 else None
+
+
+def _filled(ink: np.ndarray, side: int, option: tuple[int, int] | None) -> list[bool]:
+    """Whether each cell shows anything, or nothing if the picture does not divide so."""
+    axes = locate(ink, side, option or (ink.shape[1] // side, ink.shape[0] // side))
+    if axes is None:
+        return []
+    filled = []
+    for row, column in product(range(side), repeat=2):
+        (left, right), (top, bottom) = axes[0].span(column), axes[1].span(row)
+        edge = round(0.06 * (right - left))  # where lines and frames lie
+        filled.append(bool((ink[top + edge : bottom - edge, left + edge : right - edge] >= CLEAR).any()))
+    return filled

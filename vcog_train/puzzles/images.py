@@ -175,6 +175,10 @@ class Picture:
     def from_stored(cls, name: str, png: bytes, digest: str) -> "Picture":
         return cls(name, partial(load_image, png, name), stored=(png, digest))
 
+    @classmethod
+    def encoded(cls, name: str, image: Image.Image) -> "Picture":
+        return cls.from_stored(name, png_bytes(image), pixel_digest(image))
+
     @cached_property
     def digest(self) -> str:
         return self.stored[1] if self.stored else pixel_digest(self.load())

@@ -3,13 +3,16 @@
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NotRequired, SupportsIndex
 
+from PIL import Image
 from typing_extensions import TypedDict  # pydantic cannot check that of `typing` before Python 3.12
 
 from vcog_train.errors import UserError
 from vcog_train.files import digest_of
-from vcog_train.puzzles.grids import SIDES, assemble
+from vcog_train.puzzles.cutting import cut, of_one_size
+from vcog_train.puzzles.grids import SIDES, assemble, recognised_side
 from vcog_train.puzzles.images import ImageLike, Picture, check_size
 from vcog_train.puzzles.options import LETTERS as LETTERS
 from vcog_train.puzzles.options import MAX_OPTIONS as MAX_OPTIONS
@@ -153,12 +156,41 @@ class Puzzle:
     def own(self) -> bool:
         return self.own_set or self.benchmark == CUSTOM
 
-    @property
+    @cached_property
     def side(self) -> int | None:
         """How many cells wide the matrix is, or None if that is not known."""
         if self.cells:
             return SIDES[len(self.cells)]
-        return self.grid or (None if self.own else 3)
+        if self.grid or not self.own:
+            return self.grid or 3
+        if not self.option_pictures:  # the picture may hold the options too
+            return None
+        return recognised_side(self.matrix, max(option.size for option in self.option_pictures))
+
+    @cached_property
+    def cell_pictures(self) -> tuple[Picture, ...]:
+        """The shown cells in reading order and then `option_pictures`, all of one size."""
+        options = [option.load() for option in self.option_pictures]
+        images = of_one_size([cell.load() for cell in self.cells], options) if self.cells else self._cut(options)
+        count = len(images) - len(options)
+        pictures = [Picture.encoded(f"cell {number}", image) for number, image in enumerate(images[:count], 1)]
+        for option, before, after in zip(self.option_pictures, options, images[count:], strict=True):
+            pictures.append(option if after.size == before.size else Picture.encoded(option.name, after))
+        return tuple(pictures)
+
+    def _cut(self, options: list[Image.Image]) -> list[Image.Image]:
+        refusal = f"prompt.matrix=cells cannot be used on puzzle {self.id} ({self.matrix.name})"
+        if self.is_composite:
+            raise UserError(f"{refusal}: it is a composite, with its options in the picture. Use prompt.matrix=whole")
+        if self.side is None:
+            raise UserError(
+                f"{refusal}: it was not recognised as a 3x3 or 2x2 matrix. "
+                "Say which with data.grid=3 or 2, give its cells apart, or use prompt.matrix=whole"
+            )
+        try:
+            return cut(self.matrix.load(), options, self.side)
+        except ValueError as error:
+            raise UserError(f"{refusal}: {error}. Give its cells apart, or use prompt.matrix=whole") from None
 
     @property
     def content(self) -> str:

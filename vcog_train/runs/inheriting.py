@@ -132,6 +132,7 @@ def _split_and_form(record: RunRecord, recipe: Recipe) -> Settings:
 
 def _model_defaults(record: RunRecord, parent: Parent) -> Settings:
     own: Settings = {"image_size": record.recipe.image_size}
+    own |= {f"prompt.{name}": value for name, value in record.recipe.prompt}
     if parent.resolved.adapter:
         own["train.quantize"] = record.recipe.train.quantize
     return own

@@ -8,6 +8,7 @@ from itertools import chain
 from PIL import Image
 
 from vcog_train.puzzles.images import on_white
+from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.symbolic.perception.cells import Unreadable
 from vcog_train.symbolic.perception.infer import infer_rules
 from vcog_train.symbolic.perception.matching import Bank
@@ -72,3 +73,11 @@ def solve(matrix: Image.Image, options: Sequence[Image.Image]) -> Solution:
     attempts = (_choose(readings[candidates.bank], candidates, order, tolerance) for tolerance in _COLOUR_TOLERANCES)
     first = next(attempts)
     return next((each for each in chain([first], attempts) if each.choice is not None), first)
+
+
+def solve_puzzle(puzzle: Puzzle) -> Solution:
+    if not puzzle.has_option_images:
+        return Solution(None, None, "it needs an image for each option")
+    if puzzle.grid == 2 or (puzzle.cells and puzzle.side == 2):
+        return Solution(None, None, "the matrix is 2x2")
+    return solve(puzzle.matrix.load(), [option.load() for option in puzzle.option_pictures])

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from vcog_train.chat import DIRECT, THINK, Prompt
+from vcog_train.chat import THINK, Prompt
 from vcog_train.config import Recipe
 from vcog_train.training.methods import Method
 
@@ -25,9 +25,7 @@ class Supervised:
 
     def prompt(self, recipe: Recipe, inherited: Prompt | None) -> Prompt:
         """The parent's, unless the model is to learn the other kind of reply."""
-        if inherited and inherited.think == recipe.data.thinks:
-            return inherited
-        return THINK if recipe.data.thinks else DIRECT
+        return (inherited or THINK).thinking(recipe.data.thinks).worded(recipe.prompt)
 
     def reply_budget(self, recipe: Recipe) -> None:
         return None

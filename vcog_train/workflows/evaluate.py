@@ -132,7 +132,7 @@ def _eval_set(asked: EvalPuzzles, recipe: Recipe, resolved: ResolvedModel | None
         originals={puzzle.id: Original(puzzle.content, mark) for puzzle, mark in zip(puzzles, marks, strict=True)},
         seed=recipe.seed,
         settings=recipe.eval,
-        protocol=protocol_name(recipe.eval, resolved.prompt if resolved else None),
+        protocol=protocol_name(recipe.eval, resolved.prompt if resolved else None, recipe.prompt),
         data=asked.data,
         note=RAVEN_NOTE if record and record.data.resembles_raven and _has_raven(puzzles) else None,
     )

@@ -7,7 +7,7 @@ from vcog_train.errors import UserError
 from vcog_train.files import StrPath
 
 _MODEL = ("model", "base", "image_size", "seed")
-_TRAINING = (*_MODEL, "output", "data.", "lora.", "nano.", "train.", "grpo.", "eval.max_new_tokens")
+_TRAINING = (*_MODEL, "output", "data.", "prompt.", "lora.", "nano.", "train.", "grpo.", "eval.max_new_tokens")
 _SAMPLING = ("temperature", "samples")
 _ASKING = ("max_new_tokens", "precision", "likelihood", "prompt", "rounds", "inputs", "matcher", "blank_matrix")
 _TEST_SET = ("data.source", "data.split", "data.split_seed", "data.limit", "data.generator.")
@@ -16,8 +16,8 @@ _TEST_SET = ("data.source", "data.split", "data.split_seed", "data.limit", "data
 READS = {
     "prepare": ("model", "base", "seed", "output", "data."),
     "train": _TRAINING,
-    "eval": (*_MODEL, "output", *_TEST_SET, "eval.", "api."),
-    "ask": (*_MODEL, *(f"eval.{name}" for name in (*_ASKING, *_SAMPLING)), "api."),
+    "eval": (*_MODEL, "output", *_TEST_SET, "prompt.", "eval.", "api."),
+    "ask": (*_MODEL, *(f"eval.{name}" for name in (*_ASKING, *_SAMPLING)), "prompt.", "api."),
     "demo": (*_TRAINING, "eval."),
 }
 

@@ -96,7 +96,7 @@ def _unloadable(puzzle: Puzzle, root: Path, folder: Path) -> Puzzle:
         path = folder / picture.path.relative_to(root)
         return Picture(picture.name, partial(_not_downloaded, path), path)
 
-    return replace(puzzle, matrix=moved(puzzle.matrix), options=tuple(map(moved, puzzle.options)))
+    return replace(puzzle, matrix=moved(puzzle.matrix), options=tuple(map(moved, puzzle.option_pictures)))
 
 
 def _not_downloaded(path: Path) -> Image.Image:

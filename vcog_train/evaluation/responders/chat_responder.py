@@ -47,7 +47,7 @@ class ChatResponder(Responder):
         settings = recipe.eval
         is_sampled = settings.temperature > 0 or settings.samples > 1
         sampling = Sampling(settings.temperature, settings.samples, recipe.seed) if is_sampled else None
-        protocol = Protocol(choose_prompt(settings, own_prompt), settings.inputs, settings.rounds)
+        protocol = Protocol(choose_prompt(settings, own_prompt).worded(recipe.prompt), settings.inputs, settings.rounds)
         if settings.inputs != "matrix_only":
             return cls(model, protocol, letter_scorer, None, sampling)
         from vcog_train.evaluation.responders.matcher import Matcher
@@ -59,12 +59,12 @@ class ChatResponder(Responder):
 
     def identity(self, samples: Sequence[Sample]) -> Identity:
         # The prompt and the samples name a plain chat. Examples, descriptions and later rounds add words of their own.
-        is_plain = self.protocol == Protocol(self.protocol.prompt)
+        is_plain = self.protocol.is_plain(samples)
         return {
             "thinking": None,  # a model's own identity has it only where it is set
             **self.model.identity,
             "sampling": asdict(self.sampling) if self.sampling else None,
-            "prompt": asdict(self.protocol.prompt),
+            "prompt": self.protocol.prompt.identity,
             "max_new_tokens": self.model.max_new_tokens,
             "matcher": self.matcher.identity if self.matcher else None,
             "likelihood": self.letter_scorer is not None,

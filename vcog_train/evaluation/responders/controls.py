@@ -11,10 +11,12 @@ import cv2
 import numpy as np
 
 from vcog_train.chat import Reply, Sample, write_answer, write_reply
+from vcog_train.errors import UserError
 from vcog_train.evaluation.reply_cache import ReplyCache
 from vcog_train.evaluation.responders.interface import Details, Identity, Responder
 from vcog_train.parallel import parallel_map
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.puzzles.words import why_fixed
 
 SOLVER_NOTE = "The solver was developed on the 480 MaRs-VQA puzzles, and its abstentions count as wrong (unparsed)."
 
@@ -24,7 +26,7 @@ def most_typical(puzzle: Puzzle) -> list[int]:
 
     Ties go by Euclidean distance and then by the pixels' hash, so neither the files' order nor the seed has a say.
     """
-    images = [picture.load() for picture in puzzle.options]
+    images = [picture.load() for picture in puzzle.option_pictures]
     size = min(image.size for image in images)
     pixels = [np.asarray(image if image.size == size else image.resize(size)) for image in images]
     absolute, squared = np.zeros((2, len(pixels), len(pixels)))
@@ -52,10 +54,10 @@ def _options_only(seed: int, sample: Sample) -> Reply:
 
 def _solver(seed: int, sample: Sample) -> Reply:
     from vcog_train.symbolic.explain import explain
-    from vcog_train.symbolic.solve import solve
+    from vcog_train.symbolic.solve import solve_puzzle
 
     puzzle = sample.puzzle
-    solution = solve(puzzle.matrix.load(), [option.load() for option in puzzle.options])
+    solution = solve_puzzle(puzzle)
     if solution.choice is None or solution.symbols is None:
         return Reply(f"The solver abstains: {solution.reason}.")
     as_solved = replace(puzzle, key=solution.choice, reasoning=explain(solution.symbols))
@@ -78,6 +80,9 @@ class Control(Responder):
         return {"model": self.name}
 
     def answer(self, samples: Sequence[Sample], reply_cache: ReplyCache) -> list[Reply]:
+        unfit = next((sample.puzzle for sample in samples if not sample.puzzle.has_option_images), None)
+        if unfit and self.name == "options-only":
+            raise UserError(f"the options-only control does not apply to puzzle {unfit.id}: {why_fixed(unfit)}")
         work = 0 if self.name == "random" else len(samples)  # a guess is not worth a process
         return list(parallel_map(partial(CONTROLS[self.name], self.seed), samples, work))
 

@@ -135,6 +135,10 @@ def check_settings(recipe: Recipe, typed: Iterable[str] = ()) -> None:
     if settings.inputs != "matrix_only" and settings.matcher != Eval().matcher:
         raise UserError("eval.matcher is used only with eval.inputs=matrix_only")
     for key in typed:
+        if key.startswith("prompt.") and "eval.prompt" not in kind.reads:
+            raise UserError(f"{key} is for language models, and {name} is not one")
+        if key in ("prompt.system", "prompt.question") and settings.inputs == "matrix_only":
+            raise UserError(f"{key} would have no effect: eval.inputs=matrix_only has words of its own")
         readers = [other for other in KINDS if key in other.reads or key.partition(".")[0] in other.reads]
         if readers and kind not in readers:
             needed = " or ".join(other.title for other in readers)

@@ -38,7 +38,7 @@ class Grpo:
             raise UserError("GRPO needs the full model on each rank to write replies: use ZeRO-2 or DDP, not ZeRO-3")
 
     def prompt(self, recipe: Recipe, inherited: Prompt | None) -> Prompt:
-        return inherited or (THINK if recipe.data.thinks else DIRECT)
+        return (inherited or (THINK if recipe.data.thinks else DIRECT)).worded(recipe.prompt)
 
     def reply_budget(self, recipe: Recipe) -> ReplyBudget:
         return ReplyBudget("grpo.max_new_tokens", recipe.grpo.max_new_tokens)
