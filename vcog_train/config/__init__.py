@@ -6,10 +6,11 @@ from vcog_train.config.loading import Overrides, bundled, load_recipe, read_yaml
 from vcog_train.config.prompt import Wording
 from vcog_train.config.recipe import NANO, REPLY_TOKENS, Export, Recipe
 from vcog_train.config.section import Precision, Section, flatten
-from vcog_train.config.training import Grpo, Lora, Nano, Train
+from vcog_train.config.training import PARTS, Grpo, Lora, Nano, Part, Perception, Train
 
 __all__ = [
     "NANO",
+    "PARTS",
     "REPLY_TOKENS",
     "Api",
     "Curriculum",
@@ -22,6 +23,8 @@ __all__ = [
     "Lora",
     "Nano",
     "Overrides",
+    "Part",
+    "Perception",
     "Precision",
     "Recipe",
     "Section",

@@ -9,13 +9,13 @@ from vcog_train.config.data import Data
 from vcog_train.config.evaluation import Api, Eval
 from vcog_train.config.prompt import Wording
 from vcog_train.config.section import Precision, Section, flatten, nested, setting
-from vcog_train.config.training import Grpo, Lora, Nano, Train
+from vcog_train.config.training import Grpo, Lora, Nano, Perception, Train
 from vcog_train.files import StrPath, write_text
 
 NANO = "nano"  # as `model`: a small random Qwen2-VL, made here and trained from scratch
 REPLY_TOKENS = 1024  # for a local model, unless a recipe says otherwise
 # Where a recipe leaves these open, a parent run or a prepared folder may settle them.
-_INHERITED = ("model", "data.", "prompt.", "lora.", "train.quantize")
+_INHERITED = ("model", "data.", "prompt.", "lora.", "train.quantize", "train.element_order", "train.shorten")
 
 
 class Recipe(Section):
@@ -34,6 +34,7 @@ class Recipe(Section):
     prompt: Wording = Wording()
     lora: Lora = Lora()
     nano: Nano = Nano()
+    perception: Perception = Perception()
     train: Train = Train()
     grpo: Grpo = Grpo()
     eval: Eval = Eval()
@@ -45,11 +46,16 @@ class Recipe(Section):
 
     @property
     def tunes_vision(self) -> bool:
-        return self.full_finetuning or self.lora.tunes_vision
+        return self.full_finetuning or set(self.lora.targets) != {"language"}
+
+    @property
+    def streams(self) -> bool:
+        """Whether puzzles are made as the run goes, so that their images are not known beforehand."""
+        return self.data.curriculum.enabled or self.train.rearranged_share > 0
 
     @property
     def caches_features(self) -> bool:
-        return self.train.feature_cache and not self.tunes_vision and not self.data.curriculum.enabled
+        return self.train.feature_cache and not self.tunes_vision and not self.streams
 
     def settings(self) -> dict[str, object]:
         """Every setting under its dotted key, defaults included."""

@@ -11,6 +11,10 @@ from vcog_train.errors import UserError
 
 REWARD_WEIGHTS = ("answer_weight", "format_weight", "claims_weight")  # what `grpo.rewards` takes the place of
 
+Part = Literal["language", "vision", "merger"]
+Schedule = Literal["cosine", "linear", "constant", "late_decay"]
+PARTS: tuple[Part, ...] = ("language", "vision", "merger")
+
 
 class Lora(Section):
     """The adapter. A run that continues an adapter keeps its rank, alpha and targets."""
@@ -18,13 +22,44 @@ class Lora(Section):
     rank: int = setting(32, "The rank of each update", ge=1, le=1024)
     alpha: float = setting(32, "Updates are scaled by alpha over rank", gt=0)
     dropout: float = setting(0, "Dropout on the adapter's input", ge=0, lt=1)
-    targets: tuple[Literal["language", "vision", "merger"], ...] = setting(
+    targets: tuple[Part, ...] = setting(
         ("language",), "The parts of the model whose linear layers are tuned", min_length=1
+    )
+    frozen: tuple[Part, ...] = setting(
+        (), "Parts of the adapter that puzzles leave as they are; by default, those that only perception tuned"
     )
 
     @property
+    def parts(self) -> tuple[Part, ...]:
+        """All that the adapter holds."""
+        return (*self.targets, *self.frozen)
+
+    @property
     def tunes_vision(self) -> bool:
-        return set(self.targets) != {"language"}
+        """Whether the adapter changes the vision side, whichever stage or run trained that."""
+        return set(self.parts) != {"language"}
+
+
+class Perception(Section):
+    """A first stage, in which the model says what single cells show. It shares the rest of `train` with the second."""
+
+    enabled: bool = setting(False, "Start with this stage. It takes no ZeRO")
+    count: int = setting(8000, "Cells to train on", ge=1, le=10**8)
+    validation_count: int = setting(128, "Generated cells to score, and as many of validation puzzles", ge=0, le=10**5)
+    source_share: float = setting(
+        0, "The share of cells that are cut from training puzzles; the rest are generated", ge=0, le=1
+    )
+    layouts: tuple[str, ...] | None = setting(
+        None, "Each entry is drawn equally often; by default, as among the puzzles", min_length=1
+    )
+    augment: float = setting(0.5, "The share of cells that are a little moved, scaled, blurred or framed", ge=0, le=1)
+    targets: tuple[Part, ...] = setting(PARTS, "The parts that LoRA tunes in this stage", min_length=1)
+    batch_size: int = setting(16, "Cells in an update, over all ranks", ge=1)
+    learning_rate: float = setting(5e-4, "The peak rate", gt=0)
+    vision_learning_rate: float | None = setting(None, "The vision side's peak rate; by default, the same", gt=0)
+    schedule: Schedule = setting("late_decay", "How the rate falls")
+    warmup: float = setting(0.02, "The share of updates over which the rate rises", ge=0, lt=1)
+    optimizer: Literal["adamw", "muon"] = setting("muon", "This stage's optimiser")
 
 
 class Nano(Section):
@@ -120,11 +155,18 @@ class Train(Section):
     epochs: int = setting(3, "Passes over the training split", ge=1)
     max_steps: int | None = setting(None, "The number of updates, in place of epochs", ge=1)
     batch_size: int = setting(16, "Puzzles in an update, over all ranks", ge=1)
+    rearranged_share: float = setting(
+        0, "The share of training samples whose rows and columns are rearranged into a new puzzle", ge=0, le=1
+    )
+    element_order: Literal["place", "slot"] = setting(
+        "place", "The solver's reasoning lists a sub-grid's elements as they lie, or by their kind as perception does"
+    )
+    shorten: tuple[Literal["constants", "options"], ...] = setting(
+        (), "The solver's reasoning says a constant once, or describes an option only up to its first wrong element"
+    )
     learning_rate: float = setting(3e-4, "The peak rate", gt=0)
     vision_learning_rate: float | None = setting(None, "The vision side's peak rate; by default, the same", gt=0)
-    schedule: Literal["cosine", "linear", "constant", "late_decay"] = setting(
-        "cosine", "How the rate falls; late_decay is constant until the last quarter"
-    )
+    schedule: Schedule = setting("cosine", "How the rate falls; late_decay is constant until the last quarter")
     warmup: float = setting(0.05, "The share of updates over which the rate rises", ge=0, lt=1)
     optimizer: Literal["adamw", "muon"] = setting("adamw", "Muon takes the hidden matrices only, and no ZeRO")
     beta2: float = setting(0.999, "AdamW's second beta", gt=0, lt=1)

@@ -1,5 +1,6 @@
 """Generated puzzles from easy to hard. Each is drawn when it is needed, and nothing is kept."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
@@ -32,10 +33,7 @@ class Curriculum:
         data, first = recipe.data, (generation * 2**32 + recipe.seed) * _SAMPLES
         reached = levels(data.generator)
         stages = (data.generator.model_copy(update={"levels": (*reached[: n + 1],)}) for n in range(len(reached)))
-        held_out = chain.from_iterable(map(prepared.stream, ("validation", "test", "ood")))
-        avoided = {name for puzzle in held_out for name in _names(puzzle, data)}
-        avoided.update(*((template, mars_rules()[template]) for template in _mars_held_out(data, prepared)))
-        return cls(tuple(stages), data.curriculum.ramp, data.contrast, frozenset(avoided), first)
+        return cls(tuple(stages), data.curriculum.ramp, data.contrast, avoided_templates(data, prepared), first)
 
     @property
     def mars_templates(self) -> list[str]:
@@ -55,6 +53,17 @@ class Curriculum:
             f"every template of levels {list(stage.levels)} that data.generator allows is held out: "
             "allow more layouts or attributes, or set data.curriculum.ramp=0"
         )
+
+
+def held_out_puzzles(prepared: Prepared) -> Iterator[Puzzle]:
+    return chain.from_iterable(map(prepared.stream, ("validation", "test", "ood")))
+
+
+def avoided_templates(data: Data, prepared: Prepared) -> frozenset[str]:
+    """What no puzzle that is made during a run may have, under its own name and under the generator's."""
+    avoided = {name for puzzle in held_out_puzzles(prepared) for name in _names(puzzle, data)}
+    avoided.update(*((template, mars_rules()[template]) for template in _mars_held_out(data, prepared)))
+    return frozenset(avoided)
 
 
 def check_curriculum(data: Data) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import torch
@@ -30,7 +30,7 @@ _OLD_NAMES = {
 
 
 def add_lora(model: PreTrainedModel, family: Family, lora: Lora) -> PeftModel:
-    names = lora_modules(family, model, lora.targets)
+    names = lora_modules(family, model, lora.parts)
     # As a pattern, because PEFT shortens a long list of names to suffixes, which other tools match more widely.
     pattern = "|".join(sorted({re.sub(r"(layers|blocks)\\\.\d+", r"\1\\.\\d+", re.escape(name)) for name in names}))
     config = LoraConfig(r=lora.rank, lora_alpha=lora.alpha, lora_dropout=lora.dropout, target_modules=pattern)
@@ -41,11 +41,28 @@ def add_lora(model: PreTrainedModel, family: Family, lora: Lora) -> PeftModel:
     return model
 
 
+def freeze(tuned: PeftModel, layers: Collection[str], merged: Collection[str]) -> dict[str, torch.Tensor]:
+    """Stops training LoRA on `layers`, and returns its weights, which every save must still hold.
+
+    Those among `merged` become plain linear layers again, so that they cost no more than the pretrained ones.
+    """
+    model, held = tuned.get_base_model(), dict[str, torch.Tensor]()
+    for name in layers:
+        layer = model.get_submodule(name).requires_grad_(False)
+        own = layer.named_parameters(f"base_model.model.{name}")
+        held |= {key: weight.detach().cpu().clone() for key, weight in own if ".lora_" in key}
+        if name in merged:
+            base, down, up, scale = compat.lora_weights(layer)
+            base.weight.data = torch.addmm(base.weight.float(), up, down, alpha=scale).to(base.weight.dtype)
+            model.set_submodule(name, base)
+    return held
+
+
 def save_adapter(
     model: PeftModel, weights: Mapping[str, torch.Tensor], base: str, revision: str | None, folder: Path
 ) -> None:
-    """`weights` holds the trainable parameters by name, gathered if they were sharded."""
-    tensors = get_peft_model_state_dict(model, dict(weights), save_embedding_layers=False)
+    """`weights` holds LoRA's parameters by name, gathered if they were sharded. Merged layers' are among them."""
+    tensors = {_stored_name(name): weight.detach() for name, weight in weights.items()}
     assert len(tensors) == len(weights) and all(tensor.numel() for tensor in tensors.values())
     config = model.peft_config["default"].to_dict()
     auto_mapping = {"base_model_class": type(model.get_base_model()).__name__}
@@ -54,6 +71,20 @@ def save_adapter(
     folder.mkdir(parents=True, exist_ok=True)
     write_json(folder / CONFIG, json.loads(json.dumps(config | {"auto_mapping": auto_mapping}, default=sorted)))
     write_bytes(folder / WEIGHTS, save({k: v.cpu().contiguous() for k, v in tensors.items()}, {"format": "pt"}))
+
+
+def _stored_name(parameter: str) -> str:
+    """PEFT's files leave out the adapter's name."""
+    return parameter.replace(".default.weight", ".weight")
+
+
+@torch.no_grad()
+def restore_adapter(tuned: PeftModel, folder: Path) -> None:
+    """Gives the layers that are being trained the weights of a checkpoint."""
+    tensors = read_adapter(folder)
+    for name, parameter in tuned.named_parameters():
+        if parameter.requires_grad:
+            parameter.copy_(tensors[_stored_name(name)])
 
 
 def adapter_digest(folder: Path) -> str:
@@ -91,11 +122,13 @@ def load_adapter(model: PreTrainedModel, folder: Path) -> PeftModel:
     return _load_strictly(tuned, tensors, folder).eval()
 
 
-def continue_adapter(tuned: PeftModel, folder: Path) -> None:
-    """Gives the LoRA layers from `add_lora` the weights of an adapter of their shape."""
+def continue_adapter(tuned: PeftModel, folder: Path, new_layers: Collection[str] = ()) -> None:
+    """Gives the LoRA layers from `add_lora`, but for `new_layers`, the weights of an adapter of their shape."""
     if extra := extra_files(folder):
         raise UserError(f"a run saves LoRA alone, so it cannot go on from the weights in {extra[0]}: move that away")
-    _load_strictly(tuned, read_adapter(folder), folder)
+    prefixes = tuple(f"base_model.model.{name}." for name in new_layers)
+    own = get_peft_model_state_dict(tuned, save_embedding_layers=False)
+    _load_strictly(tuned, {key: own[key] for key in own if key.startswith(prefixes)} | read_adapter(folder), folder)
 
 
 def _load_strictly(tuned: PeftModel, tensors: dict[str, torch.Tensor], folder: Path) -> PeftModel:

@@ -66,6 +66,9 @@ class Tokenizer:
             raise UserError("the model's chat template rewrites replies: use an Instruct model, not a Thinking one")
         return self._tokens(chat, prompt, lead + reply + self.family.end_of_turn)
 
+    def grid(self, picture: Picture) -> Grid:
+        return self._placeholder(picture)[1]
+
     def decode(self, ids: list[int]) -> str:
         return self._tokenizer.decode(ids, clean_up_tokenization_spaces=False)
 
@@ -84,9 +87,7 @@ class Tokenizer:
                 ids.append(token)
                 continue
             picture = next(pictures)
-            if picture.size not in self._placeholders:
-                self._placeholders[picture.size] = self._placeholder(picture)
-            placeholder, grid = self._placeholders[picture.size]
+            placeholder, grid = self._placeholder(picture)
             images.append(ImageSpan(picture, len(ids) + placeholder.index(token), grid))
             ids += placeholder
         assert len(images) == len(chat.pictures), "the chat template dropped an image"
@@ -95,6 +96,8 @@ class Tokenizer:
 
     def _placeholder(self, picture: Picture) -> tuple[list[int], Grid]:
         try:
-            return self.family.placeholder(self.processor, picture.size)
+            if picture.size not in self._placeholders:
+                self._placeholders[picture.size] = self.family.placeholder(self.processor, picture.size)
+            return self._placeholders[picture.size]
         except ValueError as error:
             raise UserError(f"the model cannot take the image {picture.name}: {error}") from None

@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from vcog_train.config import NANO, Recipe, validate
+from vcog_train.config import NANO, PARTS, Recipe, validate
 from vcog_train.errors import UserError
 from vcog_train.runs.layout import ADAPTER, DATA, FULL_MODEL
 from vcog_train.runs.model_files import NotOnHub, is_local
@@ -17,7 +17,7 @@ Settings = dict[str, object]  # under dotted keys
 
 _NO_RUNS = (NANO, Recipe().model)  # known without asking the Hub
 _ON_THE_PARENTS_PUZZLES = ("grpo",)  # methods that go on with all of the parent's data settings
-_ADAPTER_SHAPE = ("lora.rank", "lora.alpha", "lora.targets")
+_ADAPTER_SHAPE = ("lora.rank", "lora.alpha")
 _NEED_THE_SOURCE = ("data.source", "data.split", "data.split_seed", "data.reasoning")
 
 
@@ -58,6 +58,8 @@ def inherit(recipe: Recipe, *, loads_model: bool = True, fetch_adapter: bool = T
         else:
             data = _split_and_form(record, recipe)
         settings = data | _model_defaults(record, parent) | given | _adapter_shape(record, parent, given)
+    inherited = validate(Recipe, settings, {})
+    settings = settings | _adapter_parts(inherited, parent)
     inherited = validate(Recipe, settings, {})
     if inherited.data.source == "generated":
         counts = held_out_counts(inherited.data.generator.count)
@@ -127,6 +129,8 @@ def _split_and_form(record: RunRecord, recipe: Recipe) -> Settings:
         own["data.split"] = data.split
     if data.contrast and recipe.data.reasoning == "solver":
         own["data.contrast"] = True
+    if recipe.data.reasoning == "solver":
+        own |= {"train.element_order": record.recipe.train.element_order, "train.shorten": record.recipe.train.shorten}
     return own
 
 
@@ -143,6 +147,32 @@ def _adapter_shape(record: RunRecord, parent: Parent, given: Settings) -> Settin
     if not parent.resolved.adapter:
         return {}
     kept = {key: value for key, value in record.recipe.settings().items() if key in _ADAPTER_SHAPE}
+    lora = record.recipe.lora
+    own = validate(Recipe, given, {}).lora
+    # What was frozen stays so, unless it is named as a target. Only `lora.frozen` freezes more.
+    frozen = own.frozen if "lora.frozen" in given else lora.frozen
+    if "lora.frozen" not in given and "lora.targets" in given:
+        frozen = tuple(part for part in frozen if part not in own.targets)
+    kept["lora.targets"] = [part for part in lora.parts if part not in frozen]
+    if not kept["lora.targets"]:
+        raise UserError(f"lora.frozen leaves nothing to train of the adapter of {parent.name}: name fewer parts")
     if ignored := [f"{key}={value}" for key, value in kept.items() if given.get(key, value) != value]:
         log.warning("Training goes on with the adapter of %s, which has %s.", parent.name, " and ".join(ignored))
-    return kept
+    return kept | {"lora.frozen": list(frozen)}
+
+
+def _adapter_parts(recipe: Recipe, parent: Parent) -> Settings:
+    """The adapter also holds what only the perception stage tunes."""
+    if recipe.full_finetuning:
+        return {}
+    lora, record = recipe.lora, parent.resolved.record
+    earlier = set(record.recipe.lora.parts if record and parent.resolved.adapter else ())
+    earlier.update(recipe.perception.targets if recipe.perception.enabled else ())
+    if untuned := [part for part in lora.frozen if part not in earlier]:
+        raise UserError(
+            f"lora.frozen has {untuned[0]}, which neither a perception stage nor the adapter of model= has tuned: "
+            "leave it out"
+        )
+    if both := [part for part in lora.frozen if part in lora.targets]:
+        raise UserError(f"{both[0]} is among both lora.targets and lora.frozen: leave it out of one")
+    return {"lora.frozen": [part for part in PARTS if part in earlier and part not in lora.targets]}

@@ -12,6 +12,7 @@ DATA = "data"  # a run's subfolder with its copy of the prepared puzzles
 SCORES = "scores"  # a run's subfolder with the metrics of its evaluations
 ADAPTER, FULL_MODEL = "adapter", "model"  # a finished run has one of these subfolders
 INITIAL = "initial"  # a run's subfolder with the random model that it started from
+PERCEPTION = "perception"  # a run's subfolder with its first stage, which is laid out as a run itself
 RESUME = "resume"  # a checkpoint's subfolder with the optimiser's state
 
 

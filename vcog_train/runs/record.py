@@ -105,6 +105,26 @@ class Outcome(_Part):
         return ", ".join([f"{self.puzzles_per_second:.2f} puzzles a second", *shown])
 
 
+class PerceptionRecord(_Part):
+    """A finished perception stage."""
+
+    cells: int
+    source_cells: int  # of these, cut from training puzzles
+    steps: int
+    seconds: float
+    # For `generated` cells and for those of the `source`'s validation puzzles: the share of each attribute's values
+    # that are right given the true words before them, and under `cell` the share of cells with every word right.
+    accuracy: dict[str, dict[str, float]]
+
+    def __str__(self) -> str:
+        titles = {"generated": "new generated cells", "source": "cells of validation puzzles"}
+        sentences = [f"{self.cells:,} cells in {self.steps:,} updates, {self.source_cells:,} of them from puzzles."]
+        for origin, shares in self.accuracy.items():
+            listed = ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
+            sentences.append(f"Right on {titles[origin]}: {listed}.")
+        return " ".join(sentences)
+
+
 # In the file, these fields of each part stand at the top level.
 _LIFTED = {
     "memory_plan": tuple(MemoryPlanRecord.model_fields),
@@ -134,6 +154,7 @@ class RunRecord(BaseModel):
     seen: SeenRecord = Field(repr=False)
     held_out_templates: list[str] = Field(repr=False)
     parent: ParentRecord | None
+    perception: PerceptionRecord | None = None  # once this run's own perception stage has finished
     outcome: Outcome | None = None  # once the run has finished
     checkpoint: int | None = None  # the step, in a checkpoint's own record
 
@@ -180,6 +201,8 @@ class RunRecord(BaseModel):
     @model_serializer(mode="wrap")
     def _as_stored(self, dump: SerializerFunctionWrapHandler) -> Json:
         values: Json = dump(self)
+        if self.perception is None:
+            values.pop("perception", None)
         for part, keys in _LIFTED.items():
             fields = values.pop(part, None) or {}
             values |= {key: fields.pop(key) for key in keys if key in fields}

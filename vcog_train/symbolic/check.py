@@ -8,7 +8,7 @@ from typing import Literal
 
 from vcog_train.symbolic import explain
 from vcog_train.symbolic.scenes import SLOTS, Feature, Scene, Symbols
-from vcog_train.symbolic.templates import slot_orders
+from vcog_train.symbolic.templates import pattern, slot_orders
 
 Kind = Literal["perception", "rule", "choice"]
 Words = tuple[str, ...]
@@ -102,7 +102,10 @@ def _read(think: str) -> tuple[list[_Statement], tuple[str, ...]]:
             statements += _read_verdict(head[0].upper(), text)
         elif 0 < len(head) <= 3 and head[-1] in _PLURALS:
             feature = " ".join([*head[:-1], _PLURALS[head[-1]]])
-            statements.append(_Statement("perception", f"{feature} cells", text, words[len(head) :]))
+            values = words[len(head) :]
+            statements.append(_Statement("perception", f"{feature} cells", text, values))
+            if values[:1] == ("all",):
+                statements.append(_Statement("rule", f"{feature} rule", text, values))
         elif words[0] == "need":
             statements.append(_Statement("rule", "missing cell", text, words[1:]))
         elif feature and "so" in words:
@@ -132,13 +135,16 @@ def _truths(
     omissions = (frozenset[Feature](), silent, {each for each in idle if each[1] not in ("colour", "shade", "shape")})
 
     def descriptions(scene: Scene) -> set[Words]:
-        return {_words(explain.phrase(scene, each, left)) for each in slot_orders(layout) for left in omissions}
+        listings = (*slot_orders(layout), explain.until_fault(symbols, scene, slots))
+        return {_words(explain.phrase(scene, each, left)) for each in listings for left in omissions}
 
     truths: dict[str, set[Words]] = {}
     optional, labels = set(), {}
     for rule in sorted(symbols.rules, key=lambda rule: slots.index(rule.slot)):
         name = labels[rule.slot, rule.attribute] = explain.label(layout, slots.index(rule.slot), rule.attribute)
         topics = {f"{name} cells": {_words(explain.seen(rule))}, f"{name} rule": {_words(explain.inferred(rule))}}
+        if pattern(rule) == "constant":
+            topics = {topic: {*said, _words(explain.constant(rule))} for topic, said in topics.items()}
         truths |= topics
         if (rule.slot, rule.attribute) in silent:
             optional |= set(topics)
@@ -148,7 +154,11 @@ def _truths(
         faults = {_words(labels[feature]) for feature in symbols.faults(option)}
         truths[f"option {letter}"] = descriptions(option)
         truths[f"verdict {letter}"] = faults or {("fits",)}
-        truths[f"contrasts verdict {letter}"] = {_in_any_order(explain.contrasts(symbols, option).values())}
+        contrasts = explain.contrasts(symbols, option)
+        truths[f"contrasts verdict {letter}"] = {
+            _in_any_order(text for (slot, _), text in contrasts.items() if slot in described)
+            for described in (slots, explain.until_fault(symbols, option, slots))
+        }
         optional.add(f"contrasts verdict {letter}")
     return truths, tuple(topic for topic in truths if topic not in optional)
 

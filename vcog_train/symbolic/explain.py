@@ -4,6 +4,7 @@ Every word follows from the picture and the words before it, so that a small mod
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
 from vcog_train.puzzles.puzzle import Reasoning
 from vcog_train.symbolic.scenes import FIXED_VALUES, SLOTS, Element, Feature, RowRule, Rule, Scene, Slot, Symbols, taken
@@ -39,9 +40,22 @@ _SLOT_PLACES |= {"outer": "outside", "inner": "inside"}
 _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 
 
-def explain(symbols: Symbols, contrast: bool = False) -> Reasoning:
+@dataclass(frozen=True)
+class Form:
+    """Ways to write the same reasoning. `check` reads them all."""
+
+    by_slot: bool = False  # a sub-grid's elements in the layout's order, wherever they lie
+    short_constants: bool = False  # `Colours: all red.`
+    short_options: bool = False  # an option is described only up to its first wrong element
+
+
+USUAL = Form()
+
+
+def explain(symbols: Symbols, contrast: bool = False, form: Form = USUAL) -> Reasoning:
     """With `contrast`, each wrong value of an option is followed by the one that is needed."""
-    layout, order, silent = symbols.layout, reading_order(symbols), unmentioned(symbols)
+    layout, silent = symbols.layout, unmentioned(symbols)
+    order = slot_orders(layout)[0] if form.by_slot else reading_order(symbols)
     rules = {(rule.slot, rule.attribute): rule for rule in symbols.rules}
     labels = {
         (slot, attribute): label(layout, place, attribute)
@@ -54,13 +68,30 @@ def explain(symbols: Symbols, contrast: bool = False) -> Reasoning:
         wrong = symbols.faults(option)
         faults = [name for feature, name in labels.items() if feature in wrong]
         needed = contrasts(symbols, option) if contrast else {}
-        return f"{phrase(option, order, silent, needed)}; {f'wrong {faults[0]}' if faults else 'fits'}."
+        shown = until_fault(symbols, option, order) if form.short_options else order
+        return f"{phrase(option, shown, silent, needed)}; {f'wrong {faults[0]}' if faults else 'fits'}."
 
-    lines = [
-        f"{name.capitalize()}s: {seen(rules[feature])}. {inferred(rules[feature])}." for feature, name in labels.items()
-    ]
+    def observed(rule: Rule | RowRule) -> str:
+        if form.short_constants and pattern(rule) == "constant":
+            return constant(rule)
+        return f"{seen(rule)}. {inferred(rule)}"
+
+    lines = [f"{name.capitalize()}s: {observed(rules[feature])}." for feature, name in labels.items()]
     opening = "\n".join([TASK, *lines, f"Need {phrase(symbols.missing, order, silent)}."])
     return Reasoning(opening, tuple(verdict(option) for option in symbols.options))
+
+
+def name_cell(scene: Scene) -> tuple[str, list[tuple[str, range]]]:
+    """All that one cell shows in the reasoning's words, and where in that text each attribute's value stands."""
+    text = phrase(scene, range(len(scene)), {(slot, "number") for slot in range(len(scene))})
+    places, end = [], 0
+    for element in scene:
+        for attribute in (each for each in (*_LOOKS, *_PLACE) if each in element):
+            word = _word(element[attribute])
+            start = text.index(word, end)
+            end = start + len(word)
+            places.append((attribute, range(start, end)))
+    return f"{text}.", places
 
 
 def describe(layout: str, scene: Scene) -> str:
@@ -130,6 +161,17 @@ def label(layout: str, place: int, attribute: str) -> str:
 def seen(rule: Rule | RowRule) -> str:
     rows = ([rule.value(row, column) for column in range(3 if row < 2 else 2)] for row in range(3))
     return "; ".join(" ".join(map(_word, row)) for row in rows)
+
+
+def constant(rule: Rule | RowRule) -> str:
+    """Stands for both the cells and the rule of a feature that never changes."""
+    return f"all {_word(rule.value(0, 0))}"
+
+
+def until_fault(symbols: Symbols, option: Scene, order: Sequence[int]) -> Sequence[int]:
+    """The slots up to the first that is wrong."""
+    wrong = {slot for slot, _ in symbols.faults(option)}
+    return order[: next((place for place, slot in enumerate(order, 1) if slot in wrong), None)]
 
 
 def inferred(rule: Rule | RowRule) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import cast
 
+from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Scenes, StoredRule
 
 # Attributes whose three values are the same in every puzzle. Colours and shapes are chosen per puzzle.
@@ -73,6 +74,14 @@ Feature = tuple[int, str]  # a slot, and one of its attributes
 # Attribute -> the name of its value, for each attribute of the slot. `number` is there only if positions have no rule.
 Element = dict[str, str]
 Scene = tuple[Element, ...]  # one element per slot of the layout, in the layout's order
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One cell or option, with what it shows."""
+
+    picture: Picture
+    scene: Scene
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,19 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeVar
 
 import torch
 
-from vcog_train.chat import Prompt, Sample
+from vcog_train.chat import Sample
 from vcog_train.distributed import Ranks
 from vcog_train.model.decoding.greedy import Features
-from vcog_train.model.feature_cache import FeatureCache
 from vcog_train.model.kernels.fused import token_losses
 from vcog_train.model.packs import Pack, pack
 from vcog_train.model.tokens import Tokenizer, Tokens
-from vcog_train.training.stream import balance, tokenise
+from vcog_train.training.stream import balance
+
+Shown = TypeVar("Shown")
 
 
 @dataclass(frozen=True)
@@ -33,17 +35,17 @@ class Batches(torch.utils.data.Dataset[Batch]):
 
     def __init__(
         self,
-        updates: Callable[[int], Sequence[Sample]],
+        updates: Callable[[int], Sequence[Shown]],
         steps: int,
         per_update: int,
-        prompt: Prompt,
+        tokenise: Callable[[Shown, Tokenizer], Tokens],
         tokenizer: Tokenizer,
-        cache: FeatureCache | None,
+        cache: Features | None,
         ranks: Ranks,
     ) -> None:
         self.steps, self.per_update = steps, per_update
-        self._updates, self._prompt, self.tokenizer, self._cache, self._ranks = updates, prompt, tokenizer, cache, ranks
-        self._tokens = lru_cache(maxsize=1)(self._tokenise)
+        self.tokenizer, self._cache, self._ranks = tokenizer, cache, ranks
+        self._tokens = lru_cache(maxsize=1)(lambda step: [tokenise(each, tokenizer) for each in updates(step)])
 
     def __len__(self) -> int:
         return self.steps * self.per_update
@@ -56,9 +58,6 @@ class Batches(torch.utils.data.Dataset[Batch]):
         packed = pack(micro_batch or samples[:1], self.tokenizer.family)
         number = index * self._ranks.size + self._ranks.rank
         return Batch(packed, *images_for(packed, self.tokenizer, self._cache), weight, number)
-
-    def _tokenise(self, step: int) -> list[Tokens]:
-        return [tokenise(sample, self._prompt, self.tokenizer) for sample in self._updates(step)]
 
 
 def in_updates(samples: Sequence[Sample], size: int) -> tuple[Callable[[int], Sequence[Sample]], int]:

@@ -13,7 +13,7 @@ from vcog_train.distributed import Ranks
 from vcog_train.errors import UserError
 from vcog_train.files import exclusive, removed_if_unused, require_unused, staged
 from vcog_train.runs.binding import binding_settings
-from vcog_train.runs.layout import RESUME, RUN_RECORD, SEAL, checkpoint_step, checkpoints, result
+from vcog_train.runs.layout import PERCEPTION, RESUME, RUN_RECORD, SEAL, checkpoint_step, checkpoints, result
 from vcog_train.runs.record import RunRecord, read_run
 from vcog_train.runs.seal import Seal, damage
 from vcog_train.training.record import public_recipe
@@ -44,7 +44,8 @@ class RunFolder:
 
     def earlier(self, recipe: Recipe, is_same_data: Callable[[RunRecord], bool]) -> RunRecord | None:
         """The record of work that this job carries on. A run that never saved has nothing to lose, and restarts."""
-        if not any(self.ranks.gather(bool(checkpoints(self.path)) or self.is_finished)):
+        has_saved = any(checkpoints(path) or result(path) for path in (self.path, self.path / PERCEPTION))
+        if not any(self.ranks.gather(has_saved)):
             return None
         with self.ranks.together():
             if not (self.path / RUN_RECORD).exists():
@@ -75,6 +76,7 @@ class RunFolder:
         """The record comes first, since it marks the folder as a run. Nothing relies on the rest before a save."""
         with self.ranks.together():
             if self.is_writer:
+                self.path.mkdir(exist_ok=True)
                 record.write(self.path / RUN_RECORD)
                 for name, original in copies.items():
                     with staged(self.path / name) as stage:
@@ -97,7 +99,8 @@ class RunFolder:
                 log.info("Resuming from %s.", name)
                 return self.path / name
             log.warning("Cannot resume from %s (%s): falling back to the checkpoint before it.", name, problems[0])
-        log.warning("No checkpoint is intact, so training starts again.")
+        if any(everywhere):
+            log.warning("No checkpoint is intact, so training starts again.")
         return None
 
     @contextmanager

@@ -11,7 +11,7 @@ from vcog_train.training.memory_plan import Lengths
 from vcog_train.training.methods import ReplyBudget
 from vcog_train.training.stream import Stream, tokenise
 
-_STREAMED_SAMPLES = 256  # stand for a curriculum, whose puzzles do not exist yet
+_STREAMED_SAMPLES = 256  # stand for the puzzles that do not exist yet
 _MOST_NAMED = 5
 
 
@@ -35,7 +35,7 @@ def measure_lengths(
     """With a `budget`, a sample is counted with the longest reply that may be written."""
     unwritten = budget.tokens if budget else 0
     training = stream.first_epoch()
-    if stream.curriculum:
+    if stream.curriculum or stream.variant:
         training += map(stream.sample, range(stream.total)[:: -max(1, stream.total // _STREAMED_SAMPLES)])
     images: dict[str, ImageSpan] = {}
     lengths: list[tuple[int, int, int]] = []

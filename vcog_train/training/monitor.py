@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 from tqdm import tqdm
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
@@ -26,10 +26,24 @@ from vcog_train.process import owns_process
 from vcog_train.remote.public import stored_recipe
 from vcog_train.training.folder import RunFolder
 from vcog_train.training.methods import method_of
-from vcog_train.training.stream import Stream
 
 LOG = "log.jsonl"
 _STEPS_BETWEEN_RELEASES = 50
+
+
+class Progress(Protocol):
+    """How much a stage trains on, in samples."""
+
+    unit: ClassVar[str]  # what a sample shows: puzzles or cells
+
+    @property
+    def batch_size(self) -> int: ...
+    @property
+    def total(self) -> int: ...
+    @property
+    def epoch(self) -> int: ...
+    @property
+    def steps(self) -> int: ...
 
 
 def require_wandb() -> None:
@@ -56,8 +70,11 @@ def _cut_log(path: Path, step: int) -> None:
 
 
 class Monitor(TrainerCallback):
-    def __init__(self, folder: RunFolder, recipe: Recipe, stream: Stream, started: str) -> None:
+    def __init__(self, folder: RunFolder, recipe: Recipe, stream: Progress, started: str) -> None:
         self.folder, self.recipe, self.stream, self.started = folder, recipe, stream, started
+        is_perception = stream.unit == "cells"
+        self.of_stage = " of the perception stage" if is_perception else ""
+        self.rate_setting = "perception.learning_rate" if is_perception else "train.learning_rate"
         self.stop_signal = 0
         self.head_start = 0.0  # seconds of the first update's work that were done before training began
         self._signal = 0
@@ -88,6 +105,10 @@ class Monitor(TrainerCallback):
                 self._wandb.finish()
             for number, handler in before.items():
                 signal.signal(number, handler)
+
+    def pending_signal(self) -> int:
+        """One that came with the last step or after it, and so stopped nothing."""
+        return max(self.folder.ranks.gather(self._signal))
 
     def on_train_begin(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: object
@@ -136,14 +157,14 @@ class Monitor(TrainerCallback):
         for name in ("loss", "grad_norm", "validation_loss"):
             if not math.isfinite(values.get(name, 0)):
                 raise UserError(
-                    f"the {name} is not finite at step {step}, so nothing more was saved. Lower train.learning_rate "
+                    f"the {name} is not finite at step {step}, so nothing more was saved. Lower {self.rate_setting} "
                     "or try train.precision=fp32, with another output="
                 )
         entry = {"step": step, **values}
         if "loss" in values:
             seen = min(step * self.stream.batch_size, self.stream.total)
             now = time.perf_counter()
-            entry |= {"epoch": seen / self.stream.epoch, "puzzles": seen, "seconds": now - self._since}
+            entry |= {"epoch": seen / self.stream.epoch, self.stream.unit: seen, "seconds": now - self._since}
             self._since = now
         # A checkpoint holds only the totals, so that neither it nor memory grows with the length of the run.
         totals = state.log_history[-1] if state.log_history else {"seconds": 0}

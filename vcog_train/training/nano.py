@@ -2,7 +2,6 @@
 
 from functools import cache
 from pathlib import Path
-from typing import get_args
 
 import torch
 import transformers
@@ -32,6 +31,9 @@ _TEMPLATE = (
 # Each value is one token, and so is each stretch of fixed words between values, such as ".\nUpper colours:".
 _PIECE = r"</?\w+>|\.?\n[^:.\n]{1,30}:|\. [A-Z][^,.\n]{1,30}, so|\.\nNeed|; (?:wrong|fits)| \(not| ?[\w-]+|[\s\S]"
 _PUZZLES_FOR_WORDS = 4000
+# Listed here, since a further kind would change the vocabulary, and with it the weights that a seed gives.
+_MORE_CYCLES: tuple[Kind, ...] = ("cycles", "cycles", "cycles", "cycles")
+_KINDS: tuple[Kind, ...] = (*_MORE_CYCLES, "cycles", "counts", "progressions", "arithmetic", "sets")
 _HEAD = 32
 _MATRIX_SIDE = 384  # larger images are scaled down
 
@@ -87,8 +89,7 @@ def _tokenizer() -> transformers.PreTrainedTokenizerFast:
     splitter = pre_tokenizers.Sequence(
         [pre_tokenizers.Split(Regex(_PIECE), "isolated"), pre_tokenizers.ByteLevel(False, use_regex=False)]
     )
-    kinds: tuple[Kind, ...] = ("cycles", "cycles", "cycles", "cycles", *get_args(Kind))
-    everything = Generator(kinds=kinds, options=8, shape_sets="mixed", distractors="mixed", greyscale=0.2)
+    everything = Generator(kinds=_KINDS, options=8, shape_sets="mixed", distractors="mixed", greyscale=0.2)
     puzzles = (generate(everything, "train", index, contrast=index % 2 == 0) for index in range(_PUZZLES_FOR_WORDS))
     texts = ["system\n", "user\n", "assistant\n", *(write_reply(Sample.shuffled(p, 0), True) for p in puzzles)]
     texts += [THINK.option_label.format(letter=letter) for letter in "ABCDEFGH"]

@@ -4,10 +4,12 @@ from collections import defaultdict
 from typing import Any
 
 import torch
+from peft import PeftModel
 from transformers import PreTrainedModel
 
 from vcog_train.config import Train
 from vcog_train.model.families import Family
+from vcog_train.training.muon import BatchedMuon
 
 
 def make_optimizer(model: PreTrainedModel, family: Family, settings: Train) -> torch.optim.Optimizer:
@@ -30,7 +32,8 @@ def make_optimizer(model: PreTrainedModel, family: Family, settings: Train) -> t
     if chosen(muon=False):
         parts.append(torch.optim.AdamW(chosen(False), betas=(0.9, settings.beta2), weight_decay=decay, fused=True))
     if chosen(muon=True):
-        parts.append(torch.optim.Muon(chosen(True), weight_decay=decay, adjust_lr_fn="match_rms_adamw"))
+        muon = BatchedMuon if isinstance(model, PeftModel) else torch.optim.Muon
+        parts.append(muon(chosen(True), weight_decay=decay, adjust_lr_fn="match_rms_adamw"))
     return parts[0] if len(parts) == 1 else _Joined(parts)
 
 

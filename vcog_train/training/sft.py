@@ -2,12 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from vcog_train.chat import THINK, Prompt
+from vcog_train.chat import THINK, Prompt, Sample
 from vcog_train.config import Recipe
 from vcog_train.training.methods import Method
 
 if TYPE_CHECKING:
     from vcog_train.distributed import Ranks
+    from vcog_train.model.tokens import Tokenizer, Tokens
     from vcog_train.training.job import Job
     from vcog_train.training.memory_plan import MemoryPlan
     from vcog_train.training.trainer import PackTrainer
@@ -35,13 +36,17 @@ class Supervised:
 
     def trainer(self, job: "Job") -> "PackTrainer":
         from vcog_train.training.batches import Batches, in_updates
+        from vcog_train.training.stream import tokenise
         from vcog_train.training.trainer import PackTrainer
 
-        shared = (job.memory_plan.packs_per_update, job.prompt, job.tokenizer, job.features, job.ranks)
+        def tokens(sample: Sample, tokenizer: "Tokenizer") -> "Tokens":
+            return tokenise(sample, job.prompt, tokenizer)
+
+        shared = (job.memory_plan.packs_per_update, tokens, job.tokenizer, job.tunable.features, job.ranks)
         batches = Batches(job.stream.update, job.stream.steps, *shared)
         updates, steps = in_updates(job.validation, job.recipe.train.batch_size)
         validation = Batches(updates, steps, *shared)
-        return PackTrainer(job.model, job.base, job.dtype, batches, validation, job.monitor, job.record)
+        return PackTrainer(job.tunable, job.base, job.dtype, batches, validation, job.monitor, job.record)
 
 
 METHOD: Method = Supervised()

@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import ClassVar
 
 from vcog_train.chat import Prompt, Sample, chat_for, write_reply
 from vcog_train.config import Recipe
@@ -27,16 +28,23 @@ class Stream:
     With a curriculum, the epochs are spread thinly among its puzzles.
     """
 
+    unit: ClassVar[str] = "puzzles"
+
     puzzles: Sequence[Puzzle]
     seed: int
     batch_size: int
     total: int  # samples in all of the run
     curriculum: Callable[[int, float], Puzzle] | None = None  # from a sample's number and the share of the run done
     share: float = 1  # of the samples that come from `puzzles`
+    variant: Callable[[Puzzle, int], Puzzle] | None = None  # what is shown for one of `puzzles`, by sample
 
     @classmethod
     def of(
-        cls, recipe: Recipe, puzzles: Sequence[Puzzle], curriculum: Callable[[int, float], Puzzle] | None
+        cls,
+        recipe: Recipe,
+        puzzles: Sequence[Puzzle],
+        curriculum: Callable[[int, float], Puzzle] | None,
+        variant: Callable[[Puzzle, int], Puzzle] | None = None,
     ) -> "Stream":
         settings, share = recipe.train, 1.0
         total = settings.epochs * len(puzzles)
@@ -46,7 +54,7 @@ class Stream:
             total = round(min(count, recipe.data.limit or count) / (1 - share))
         if settings.max_steps:
             total = settings.max_steps * settings.batch_size
-        return cls(puzzles, recipe.seed, settings.batch_size, total, curriculum, share)
+        return cls(puzzles, recipe.seed, settings.batch_size, total, curriculum, share, variant)
 
     @property
     def epoch(self) -> int:
@@ -64,7 +72,10 @@ class Stream:
         taken = int(number * self.share)
         if self.curriculum and taken == int((number + 1) * self.share):
             return Sample.shuffled(self.curriculum(number, number / self.total), self.seed)
-        return self._stored(taken)
+        stored = self._stored(taken)
+        if self.variant and (shown := self.variant(stored.puzzle, number)).id != stored.puzzle.id:
+            return Sample.shuffled(shown, self.seed)
+        return stored
 
     def first_epoch(self) -> list[Sample]:
         """Each of `puzzles` that the run reaches, once."""

@@ -15,6 +15,8 @@ def summary(work: Workload, memory_plan: MemoryPlan, record: RunRecord, model: t
         f"Model: {record.base.name} ({work.base.config.model_type}, {record.dtype}) on "
         f"{record.world_size} x {record.device} ({record.backend})"
     ]
+    if record.perception:
+        lines.insert(0, "Stage 2 of 2: puzzles")
     if record.parent:
         lines.append(f"Starts from: {record.parent.name}")
     lines += [_trained_part(work.recipe, model), describe_updates(work, memory_plan)]
@@ -28,9 +30,10 @@ def summary(work: Workload, memory_plan: MemoryPlan, record: RunRecord, model: t
 
 def describe_updates(work: Workload, memory_plan: MemoryPlan) -> str:
     recipe, stream = work.recipe, work.stream
+    is_cached = recipe.caches_features or work.keeps_recent_features
     text = (
         f"Updates: {stream.steps} of {stream.batch_size} puzzles; {method_of(recipe).describe(recipe, memory_plan)}; "
-        f"feature cache {'on' if recipe.caches_features else 'off'}; "
+        f"feature cache {'on' if is_cached else 'off'}; "
         f"activation checkpointing {'on' if memory_plan.checkpointing else 'off'}"
     )
     if stream.curriculum:
@@ -38,6 +41,8 @@ def describe_updates(work: Workload, memory_plan: MemoryPlan) -> str:
         text += (
             f"\nCurriculum: {stream.total - stored:,} generated puzzles, and {stored:,} samples of the training split"
         )
+    if stream.variant:
+        text += f"\nRearranged: {recipe.train.rearranged_share:.0%} of the samples of the training split"
     return text
 
 
@@ -48,4 +53,5 @@ def _trained_part(recipe: Recipe, model: torch.nn.Module) -> str:
         return f"Full fine-tuning: {count}"
     kinds = ", ".join(dict.fromkeys(name.partition(".lora_")[0].rpartition(".")[2] for name in trained))
     targets = " and ".join(recipe.lora.targets)
-    return f"LoRA: rank {recipe.lora.rank} on {len(trained) // 2} layers of {targets} ({kinds}): {count}"
+    frozen = f". Frozen in the adapter: {' and '.join(recipe.lora.frozen)}" if recipe.lora.frozen else ""
+    return f"LoRA: rank {recipe.lora.rank} on {len(trained) // 2} layers of {targets} ({kinds}): {count}{frozen}"

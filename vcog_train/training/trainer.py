@@ -4,12 +4,12 @@ import io
 import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Protocol, cast
 
 import torch
-from peft import set_peft_model_state_dict
 from torch.utils.data import DataLoader, Dataset, Subset
 from transformers import PrinterCallback, Trainer, TrainingArguments
 from transformers.trainer_utils import TrainOutput
@@ -17,19 +17,20 @@ from transformers.trainer_utils import TrainOutput
 from vcog_train import compat
 from vcog_train.config import Recipe
 from vcog_train.distributed import STEP_TIMEOUT, deepspeed_on, under_accelerate
-from vcog_train.errors import UserError
-from vcog_train.model.adapters import read_adapter, save_adapter
+from vcog_train.errors import Stopped, UserError
+from vcog_train.model.adapters import restore_adapter, save_adapter
 from vcog_train.model.full_finetuning import restore_full_model, save_full_model
 from vcog_train.model.loading import PretrainedVLM
 from vcog_train.model.provenance import own_record
 from vcog_train.model.quiet import quiet_transformers
 from vcog_train.model.tokens import Tokenizer
-from vcog_train.runs.layout import OWN_RECORD, RESUME
+from vcog_train.runs.layout import ADAPTER, FULL_MODEL, OWN_RECORD, RESUME
 from vcog_train.runs.record import RunRecord
 from vcog_train.training import zero
 from vcog_train.training.batches import Batch, summed_loss
 from vcog_train.training.monitor import Monitor
 from vcog_train.training.optimizer import make_optimizer
+from vcog_train.training.tunable import Tunable
 
 _SCHEDULES = {"cosine": "cosine", "linear": "linear", "constant": "constant_with_warmup"}
 _MOST_STEPS_UNSAVED = 200
@@ -51,7 +52,7 @@ class PackTrainer(compat.TrainerHooks, Trainer):
 
     def __init__(
         self,
-        model: torch.nn.Module,
+        tunable: Tunable,
         base: PretrainedVLM,
         dtype: torch.dtype,
         batches: Packs,
@@ -61,16 +62,39 @@ class PackTrainer(compat.TrainerHooks, Trainer):
     ) -> None:
         self.base, self.batches, self.validation, self.monitor = base, batches, validation, monitor
         self.recipe, self.folder, self.ranks = monitor.recipe, monitor.folder, monitor.folder.ranks
-        self.record = record
+        self.record, self._frozen = record, tunable.frozen
         self.in_bf16 = dtype == torch.bfloat16
         # `_loss` has its own autocast. Accelerate's would also copy all logits to fp32, so only DeepSpeed is told.
         self._engine_bf16 = self.in_bf16 and self.ranks.zero_stage is not None
         deepspeed = self._deepspeed_config()
         with self._own_settings():
-            super().__init__(model, self._arguments(self.recipe, deepspeed), train_dataset=batches, callbacks=[monitor])
+            arguments = self._arguments(self.recipe, deepspeed)
+            super().__init__(tunable.model, arguments, train_dataset=batches, callbacks=[monitor])
         self.remove_callback(PrinterCallback)
         assert self.accelerator.num_processes == self.ranks.size, "the ranks would not share their gradients"
         assert self.is_deepspeed_enabled == (self.ranks.zero_stage is not None)
+
+    def run(self, checkpoint: Path | None) -> None:
+        """To the last step, unless it raises `Stopped`."""
+        if checkpoint and self.ranks.zero_stage:
+            with self.ranks.together():
+                zero.require_own_shard(checkpoint / RESUME, self.ranks.rank)
+        with zero.loading_safely() if self.is_deepspeed_enabled else nullcontext():
+            try:
+                self.train(checkpoint / RESUME if checkpoint else None)
+            except UnpicklingError:
+                problem = f"{checkpoint} holds more than tensors and plain values, so it was not loaded"
+                raise UserError(problem) from None
+        if self.monitor.stop_signal:
+            place = f"step {self.state.global_step}{self.monitor.of_stage}"
+            raise Stopped(f"Stopped and saved at {place}. The same command resumes.", self.monitor.stop_signal)
+
+    def finish(self, record: RunRecord) -> None:
+        self.record = record
+        self.folder.write_record(record)
+        with self.saved(FULL_MODEL if self.recipe.full_finetuning else ADAPTER):  # this rename finishes the run
+            pass
+        self.folder.prune(None)
 
     def train(self, resume_from_checkpoint: Path | str | None = None) -> TrainOutput:
         checkpoint = str(resume_from_checkpoint) if resume_from_checkpoint else None
@@ -210,13 +234,14 @@ class PackTrainer(compat.TrainerHooks, Trainer):
         trained = {name: parameter for name, parameter in self.model.named_parameters() if parameter.requires_grad}
         weights = zero.full_weights(trained) if self.is_deepspeed_enabled else trained
         if not all(weight.isfinite().all() for weight in weights.values()):
-            raise UserError(f"the weights are not finite at step {self.state.global_step}: lower train.learning_rate")
+            step, rate = self.state.global_step, self.monitor.rate_setting
+            raise UserError(f"the weights are not finite at step {step}: lower {rate}")
         with self.folder.sealed(name) as stage:
             with self.ranks.together():
                 if self.folder.is_writer and self.recipe.full_finetuning:
                     save_full_model(self.base.config, self.base.processor, weights, stage)
                 elif self.folder.is_writer:
-                    save_adapter(self.model, weights, self.base.name, self.base.revision, stage)
+                    save_adapter(self.model, self._frozen | weights, self.base.name, self.base.revision, stage)
                 if self.folder.is_writer:
                     own_record(self.record, checkpoint).write(stage / OWN_RECORD)
             yield stage
@@ -226,7 +251,7 @@ class PackTrainer(compat.TrainerHooks, Trainer):
         if self.recipe.full_finetuning:
             restore_full_model(self.model, checkpoint)
         else:
-            set_peft_model_state_dict(self.model, read_adapter(checkpoint))
+            restore_adapter(self.model, checkpoint)
 
 
 def _loader(packs: Packs, start: int = 0) -> DataLoader[Batch]:

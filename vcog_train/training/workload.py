@@ -1,6 +1,6 @@
 """What a recipe asks of the machine, worked out before any weights are loaded."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from vcog_train.model.memory import Memory
 from vcog_train.model.tokens import Tokenizer
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.runs.record import DataRecord, SeenRecord
+from vcog_train.symbolic.scenes import Cell
 from vcog_train.training.lengths import SampleLengths, measure_lengths
 from vcog_train.training.memory_plan import Lengths, MemoryPlan, plan_memory
 from vcog_train.training.methods import method_of
@@ -22,6 +23,16 @@ from vcog_train.training.monitor import require_wandb
 from vcog_train.training.stream import Stream
 
 _SHORT_SAMPLE = Lengths(tokens=256, targets=8, image_tokens=20)
+
+
+@dataclass(frozen=True)
+class CellData:
+    """For the perception stage."""
+
+    cell: Callable[[int], Cell]  # from its number
+    source_count: int  # of the cells that are cut from puzzles
+    validation: Mapping[str, Sequence[Cell]]  # by their origin
+    seen: SeenRecord  # what the weights will have seen after this stage
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,8 @@ class TrainingData:
     held_out: Sequence[str]  # the templates of its test splits
     seen: Callable[[Sequence[Puzzle]], SeenRecord]  # what the weights will have seen, once trained on these
     curriculum: Callable[[int, float], Puzzle] | None = None
+    variant: Callable[[Puzzle, int], Puzzle] | None = None
+    cells: CellData | None = None
 
 
 @dataclass(frozen=True)
@@ -53,15 +66,23 @@ class Workload:
     def of(recipe: Recipe, ranks: Ranks, base: PretrainedVLM, prompt: Prompt, data: TrainingData) -> "Workload":
         dtype = choose_dtype(recipe.train.precision, ranks.device)
         tokenizer = Tokenizer(base.processor, base.family)
-        stream = Stream.of(recipe, data.train, data.curriculum)
+        stream = Stream.of(recipe, data.train, data.curriculum, data.variant)
         validation = [Sample.shuffled(puzzle, recipe.seed) for puzzle in data.validation]
         budget = method_of(recipe).reply_budget(recipe)
         lengths = measure_lengths(stream, validation, prompt, tokenizer, recipe.train.max_length, budget)
         return Workload(recipe, ranks, base, dtype, prompt, tokenizer, stream, validation, lengths)
 
+    @property
+    def keeps_recent_features(self) -> bool:
+        """Whether streamed images are encoded apart from their packs. Cells often recur; whole matrices never do."""
+        recipe = self.recipe
+        is_frozen = recipe.train.feature_cache and not recipe.tunes_vision and self.ranks.zero_stage != 3
+        may_recur = self.prompt.matrix == "cells" or recipe.train.rearranged_share > 0 or bool(recipe.lora.frozen)
+        return is_frozen and recipe.streams and may_recur and recipe.train.method == "sft"
+
     def plan_memory(self, memory: Memory | None = None) -> MemoryPlan:
         """For this machine's memory, unless another is given. Raises `UserError` if not even one sample fits."""
-        return _shared_plan(self.recipe, self.base, self.ranks, self.lengths.largest, memory)
+        return shared_plan(self.recipe, self.base, self.ranks, self.lengths.largest, memory)
 
 
 def check_backend(recipe: Recipe, ranks: Ranks) -> None:
@@ -73,6 +94,10 @@ def check_backend(recipe: Recipe, ranks: Ranks) -> None:
         raise UserError("train.quantize=4bit freezes the weights, so it cannot be used for full fine-tuning")
     if settings.optimizer == "muon" and ranks.zero_stage is not None:
         raise UserError("train.optimizer=muon needs full matrices, which ZeRO splits: use DDP or train.optimizer=adamw")
+    if recipe.perception.enabled and ranks.zero_stage is not None:
+        raise UserError("a perception stage cannot run under ZeRO: use DDP, or perception.enabled=false")
+    if recipe.lora.frozen and ranks.zero_stage == 3:
+        raise UserError("the adapter's frozen parts cannot be merged into ZeRO-3's shards: use ZeRO-2 or DDP")
     method_of(recipe).check_ranks(ranks)
 
 
@@ -81,13 +106,13 @@ def check_machine(recipe: Recipe, base: PretrainedVLM, ranks: Ranks) -> None:
     with ranks.together():
         if recipe.train.wandb and ranks.is_main:
             require_wandb()
-    _shared_plan(recipe, base, ranks, _SHORT_SAMPLE)
+    shared_plan(recipe, base, ranks, _SHORT_SAMPLE)
     if base.is_local:  # a download waits until the data is known to be good
         with ranks.together():
             _ = base.weight_files
 
 
-def _shared_plan(
+def shared_plan(
     recipe: Recipe, base: PretrainedVLM, ranks: Ranks, lengths: Lengths, memory: Memory | None = None
 ) -> MemoryPlan:
     """All ranks follow the one that has least room."""

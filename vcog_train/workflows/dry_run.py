@@ -16,7 +16,9 @@ from vcog_train.training.record import public_recipe
 from vcog_train.workflows.training_data import training_data
 
 if TYPE_CHECKING:
+    from vcog_train.distributed import Ranks
     from vcog_train.training.memory_plan import MemoryPlan
+    from vcog_train.training.perception.samples import Stage
     from vcog_train.training.workload import Workload
 
 _UNTAUGHT = "(The teacher's reasoning goes here.)"
@@ -47,6 +49,7 @@ class DryRun:
 def rehearse(recipe: Recipe, parent: Parent, selection: Selection) -> DryRun:
     from vcog_train.distributed import start_ranks
     from vcog_train.training.initial import initial_weights
+    from vcog_train.training.perception.samples import Stage
     from vcog_train.training.summary import describe_updates
     from vcog_train.training.workload import Workload, check_backend
 
@@ -62,13 +65,21 @@ def rehearse(recipe: Recipe, parent: Parent, selection: Selection) -> DryRun:
         if needs_teacher:
             data = replace(data, train=[*map(_untaught, data.train)], validation=[*map(_untaught, data.validation)])
         work = Workload.of(recipe, ranks, initial.base, method_of(recipe).prompt(recipe, parent.resolved.prompt), data)
-        memory_plan, fits, verdict = _plan_memory(work)
+        memory_plan, fits, verdict = _plan_memory(work, work.ranks)
+        stages = {}
+        if data.cells:
+            stage = Stage.of(work, data.cells)
+            stage_plan, stage_fits, stage_verdict = _plan_memory(stage, work.ranks)
+            stages["Perception stage, before the puzzles"] = f"{stage.describe(stage_plan)}\n{stage_verdict}"
+            if not stage_fits:
+                fits, verdict = False, stage_verdict
 
     shown, sample, supervised = public_recipe(recipe), work.lengths.first, work.lengths.supervised_text
     prompt = _as_text(chat_for(sample, work.prompt))
     sections = {
         "Recipe": shown.to_yaml().rstrip(),
         "Splits": f"{describe(prepared)}\n{_NO_TEACHER}" if needs_teacher else describe(prepared),
+        **stages,
         "Memory plan": "\n".join([describe_updates(work, memory_plan), work.lengths.report, verdict]),
         f"Prompt of {sample.puzzle.id}": prompt,
         "Supervised text": "None: the model writes its own replies." if supervised is None else supervised,
@@ -77,10 +88,10 @@ def rehearse(recipe: Recipe, parent: Parent, selection: Selection) -> DryRun:
     return DryRun(shown, data.record.counts, work.stream.steps, memory_plan, fits, verdict, prompt, supervised, report)
 
 
-def _plan_memory(work: "Workload") -> tuple["MemoryPlan", bool, str]:
+def _plan_memory(work: "Workload | Stage", ranks: "Ranks") -> tuple["MemoryPlan", bool, str]:
     from vcog_train.model.memory import GIB, Memory
 
-    memory = Memory.of(work.ranks.device, work.ranks.on_this_machine)
+    memory = Memory.of(ranks.device, ranks.on_this_machine)
     regardless = work.plan_memory(replace(memory, free=math.inf))  # a plan goes by the total, never by what is free
     try:
         work.plan_memory(memory)

@@ -7,7 +7,8 @@ from vcog_train.errors import UserError
 from vcog_train.files import StrPath
 
 _MODEL = ("model", "base", "image_size", "seed")
-_TRAINING = (*_MODEL, "output", "data.", "prompt.", "lora.", "nano.", "train.", "grpo.", "eval.max_new_tokens")
+_LEARNING = ("lora.", "nano.", "perception.", "train.", "grpo.")
+_TRAINING = (*_MODEL, "output", "data.", "prompt.", *_LEARNING, "eval.max_new_tokens")
 _SAMPLING = ("temperature", "samples")
 _ASKING = ("max_new_tokens", "precision", "likelihood", "prompt", "rounds", "inputs", "matcher", "blank_matrix")
 _TEST_SET = ("data.source", "data.split", "data.split_seed", "data.limit", "data.generator.")
@@ -21,19 +22,34 @@ READS = {
     "demo": (*_TRAINING, "eval."),
 }
 
+
+def _teaches_traces(recipe: Recipe) -> bool:
+    return recipe.train.method == "sft" and recipe.data.thinks and recipe.data.reasoning == "solver"
+
+
+def _generates(recipe: Recipe) -> bool:
+    draws_cells = recipe.perception.enabled and recipe.perception.source_share < 1
+    return recipe.data.curriculum.enabled or recipe.data.source == "generated" or draws_cells
+
+
 # Settings that training reads only beside another.
 _NEEDS: dict[str, tuple[Callable[[Recipe], bool], str]] = {
     "lora.": (lambda recipe: not recipe.full_finetuning, "LoRA, not full fine-tuning"),
+    "perception.targets": (lambda recipe: not recipe.full_finetuning, "LoRA, not full fine-tuning"),
+    "perception.vision_learning_rate": (
+        lambda recipe: recipe.full_finetuning or set(recipe.perception.targets) != {"language"},
+        "vision or merger among perception.targets",
+    ),
+    "perception.": (lambda recipe: recipe.perception.enabled, "perception.enabled=true"),
+    "train.element_order": (_teaches_traces, "supervised training on the solver's reasoning"),
+    "train.shorten": (_teaches_traces, "supervised training on the solver's reasoning"),
     "nano.": (lambda recipe: recipe.model == NANO, "model=nano"),
     "grpo.": (lambda recipe: recipe.train.method == "grpo", "recipe=vcog_grpo"),
     "train.vision_learning_rate": (lambda recipe: recipe.tunes_vision, "vision or merger among lora.targets"),
     "train.wandb_project": (lambda recipe: recipe.train.wandb, "train.wandb=true"),
     "data.teacher.": (lambda recipe: recipe.data.reasoning == "teacher", "data.reasoning=teacher"),
     "data.curriculum.": (lambda recipe: recipe.data.curriculum.enabled, "data.curriculum.enabled=true"),
-    "data.generator.": (
-        lambda recipe: recipe.data.curriculum.enabled or recipe.data.source == "generated",
-        "a curriculum or data.source=generated",
-    ),
+    "data.generator.": (_generates, "a curriculum or data.source=generated, or generated cells for perception"),
 }
 
 
@@ -51,7 +67,7 @@ def require_effect(recipe: Recipe, settings: Overrides | None) -> None:
     """For preparing and training, once `recipe` has all that it inherits."""
     for key, _ in flatten(settings or {}):
         for section, (is_read, needed) in _NEEDS.items():
-            if _is_among(key, [section]) and key != "data.curriculum.enabled" and not is_read(recipe):
+            if _is_among(key, [section]) and not key.endswith(".enabled") and not is_read(recipe):
                 raise UserError(f"{key} would have no effect: it needs {needed}")
 
 

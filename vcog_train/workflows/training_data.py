@@ -1,11 +1,12 @@
 """A run's puzzles, and its account of them: where they came from, what is held out, and what is seen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vcog_train.config import Recipe
-from vcog_train.data_prep.curriculum import Curriculum, check_curriculum
+from vcog_train.data_prep.curriculum import Curriculum, avoided_templates, check_curriculum, held_out_puzzles
 from vcog_train.data_prep.prepare import check_settings
 from vcog_train.data_prep.prepared import Prepared
 from vcog_train.data_prep.seen import Seen
@@ -20,13 +21,18 @@ from vcog_train.suites import RAVEN_SPLIT
 from vcog_train.suites.mars import mars_rules
 
 if TYPE_CHECKING:
-    from vcog_train.training.workload import TrainingData
+    from vcog_train.data_prep.rearranged import Rearranger
+    from vcog_train.training.workload import CellData, TrainingData
 
 
 def select_for_training(settled: Settled) -> Selection:
     data = settled.recipe.data
     check_settings(data)
     check_curriculum(data)
+    if settled.recipe.perception.enabled:
+        from vcog_train.data_prep.cells import check_cells
+
+        check_cells(settled.recipe)
     selection = select(data, settled.given_data, [split for split in SPLITS if split != RAVEN_SPLIT])
     splits = selection.splits
     if not splits["train"] and not data.curriculum.enabled:
@@ -42,25 +48,77 @@ def training_data(recipe: Recipe, parent: Parent, selection: Selection, prepared
     manifest, generator = prepared.manifest, recipe.data.generator
     held_out = [name for split in TESTED for name in manifest.templates.get(split, ())]
     before = Seen.read(parent.resolved.record, parent.resolved.run) if parent.resolved.record else Seen()
+    train, validation = prepared.puzzles("train"), prepared.puzzles("validation")
+    cells = None
+    if recipe.perception.enabled:
+        cells, before = _cell_data(recipe, train, validation, parent.generation, before)
+    rearranger = _rearranger(recipe, train, prepared, parent.generation) if recipe.train.rearranged_share else None
     curriculum = Curriculum.of(recipe, prepared, parent.generation) if recipe.data.curriculum.enabled else None
     if curriculum:
         held_out += mars_rules().keys() & curriculum.avoided
         before |= Seen(frozenset(curriculum.mars_templates), (), (generator,), curriculum.avoided)
 
     def seen(trained: Sequence[Puzzle]) -> SeenRecord:
-        return (before | Seen.of(trained)).to_record()
+        rearranged = Seen(rearranger.templates(trained)) if rearranger else Seen()
+        return (before | Seen.of(trained) | rearranged).to_record()
 
+    generates = curriculum is not None or (cells is not None and recipe.perception.source_share < 1)
     record = DataRecord(
         source=manifest.source,
         counts=manifest.counts,
         benchmarks=manifest.benchmarks,
         fingerprint=selection.fingerprint,
         raven_on_hub=_raven_on_hub(parent, selection),
-        resembles_raven=selection.resembles_raven or (curriculum is not None and generator.resembles_raven),
+        resembles_raven=selection.resembles_raven or (generates and generator.resembles_raven),
     )
-    train, validation = prepared.puzzles("train"), prepared.puzzles("validation")
-    streamed = curriculum.puzzle if curriculum else None
-    return TrainingData(train, validation, prepared.folder, record, held_out, seen, streamed)
+    worded = _wording(recipe)
+    return TrainingData(
+        train=[*map(worded, train)],
+        validation=[*map(worded, validation)],
+        folder=prepared.folder,
+        record=record,
+        held_out=held_out,
+        seen=seen,
+        curriculum=(lambda number, done: worded(curriculum.puzzle(number, done))) if curriculum else None,
+        variant=(lambda puzzle, number: worded(rearranger.puzzle(puzzle, number))) if rearranger else None,
+        cells=cells,
+    )
+
+
+def _cell_data(
+    recipe: Recipe, train: Sequence[Puzzle], validation: Sequence[Puzzle], generation: int, before: Seen
+) -> tuple["CellData", Seen]:
+    """A puzzle counts as seen once any of its cells is."""
+    from vcog_train.data_prep.cells import Cells
+    from vcog_train.training.workload import CellData
+
+    cells = Cells.of(recipe, train, validation, generation)
+    seen = before | Seen.of(cells.puzzles)
+    return CellData(cells.cell, cells.source_count, cells.validation(), seen.to_record()), seen
+
+
+def _rearranger(recipe: Recipe, train: Sequence[Puzzle], prepared: Prepared, generation: int) -> "Rearranger":
+    from vcog_train.data_prep.rearranged import Rearranger
+
+    data, seed = recipe.data, f"{generation}/{recipe.seed}"
+    avoided, share = avoided_templates(data, prepared), recipe.train.rearranged_share
+    return Rearranger.of(train, held_out_puzzles(prepared), avoided, share, seed, data.contrast)
+
+
+def _wording(recipe: Recipe) -> Callable[[Puzzle], Puzzle]:
+    """Puts the solver's reasoning into the recipe's form. Prepared data has the usual one, and serves for all."""
+    from vcog_train.symbolic.explain import USUAL, Form, explain
+    from vcog_train.symbolic.scenes import Symbols
+
+    settings = recipe.train
+    form = Form(settings.element_order == "slot", "constants" in settings.shorten, "options" in settings.shorten)
+
+    def worded(puzzle: Puzzle) -> Puzzle:
+        if form == USUAL or recipe.data.reasoning != "solver" or puzzle.scenes is None:
+            return puzzle
+        return replace(puzzle, reasoning=explain(Symbols.from_json(puzzle.scenes), recipe.data.contrast, form))
+
+    return worded
 
 
 def is_same_data(selection: Selection, run: Path, record: RunRecord) -> bool:

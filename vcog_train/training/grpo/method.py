@@ -29,6 +29,8 @@ class Grpo:
             )
         if "model" not in recipe.given():
             raise UserError("GRPO starts from a model that knows the format: give a run of `vcog train` as model=")
+        if recipe.perception.enabled:
+            raise UserError("a perception stage would undo the format that GRPO starts from: put it in the first run")
         if recipe.lora.dropout:
             raise UserError("with lora.dropout, GRPO would train another model than the one that wrote the replies")
         WeightedRewards(recipe.grpo.weights)
@@ -55,8 +57,8 @@ class Grpo:
         from vcog_train.training.grpo.trainer import GroupTrainer
 
         recipe = job.recipe
-        assert isinstance(job.model, PeftModel)
-        policy = Policy(job.model, recipe, job.prompt, job.tokenizer, job.features, job.memory_plan)
+        assert isinstance(job.tunable.model, PeftModel)
+        policy = Policy(job.tunable.model, recipe, job.prompt, job.tokenizer, job.tunable.features, job.memory_plan)
         rollouts = Rollouts(job.stream.update, job.stream.steps, policy, job.ranks)
         per_update = recipe.train.batch_size * recipe.grpo.group_size
         validation = Rollouts(*in_updates(job.validation, per_update), policy, job.ranks)
@@ -64,7 +66,7 @@ class Grpo:
             start = time.perf_counter()
             rollouts.require_signal()
             job.monitor.head_start = time.perf_counter() - start
-        return GroupTrainer(job.model, job.base, job.dtype, rollouts, validation, job.monitor, job.record)
+        return GroupTrainer(job.tunable, job.base, job.dtype, rollouts, validation, job.monitor, job.record)
 
 
 METHOD: Method = Grpo()

@@ -9,9 +9,9 @@ from transformers import PreTrainedModel
 
 from vcog_train.chat import Prompt, Reply, Sample, chat_for
 from vcog_train.config import Recipe
-from vcog_train.model.decoding.greedy import Decoder
+from vcog_train.model.decoding.greedy import Decoder, Features
 from vcog_train.model.decoding.sampling import sample
-from vcog_train.model.feature_cache import FeatureCache, encode
+from vcog_train.model.feature_cache import encode
 from vcog_train.model.kernels.fused import unfused
 from vcog_train.model.kernels.inference import for_inference
 from vcog_train.model.tokens import Tokenizer, Tokens
@@ -51,7 +51,7 @@ class Policy:
         recipe: Recipe,
         prompt: Prompt,
         tokenizer: Tokenizer,
-        cache: FeatureCache | None,
+        cache: Features | None,
         memory_plan: MemoryPlan,
     ) -> None:
         self.model, self.recipe, self.prompt = model.get_base_model(), recipe, prompt

@@ -1,0 +1,173 @@
+"""Cells, rearranged puzzles, the forms of a trace, and Muon on stacks."""
+
+from collections import Counter
+from dataclasses import replace
+from itertools import product
+from random import Random
+
+import numpy as np
+import pytest
+import torch
+
+from vcog_train.chat import Sample, write_thought
+from vcog_train.config import Generator, load_recipe
+from vcog_train.data_prep.augment import augmented
+from vcog_train.data_prep.cells import Cells
+from vcog_train.data_prep.prepare import prepare_cached
+from vcog_train.data_prep.rearranged import Rearranger
+from vcog_train.data_prep.seen import Seen
+from vcog_train.model.loading import PretrainedVLM
+from vcog_train.model.tokens import Tokenizer
+from vcog_train.runs.inheriting import inherit
+from vcog_train.symbolic.arrangements import ARRANGEMENTS, rearranged_rules
+from vcog_train.symbolic.check import check
+from vcog_train.symbolic.explain import Form, explain, name_cell
+from vcog_train.symbolic.generator.cells import generate_cell
+from vcog_train.symbolic.generator.generate import generate
+from vcog_train.symbolic.scenes import Cell, Symbols
+from vcog_train.symbolic.solve import solve
+from vcog_train.symbolic.templates import template_name
+from vcog_train.training.muon import BatchedMuon
+from vcog_train.training.perception.samples import tokenise_cell
+from vcog_train.training.perception.trainer import marked
+from vcog_train.workflows.training_data import select_for_training, training_data
+
+MARS_LIKE = Generator(shape_sets="mars", grid_lines=False)
+EVERY_KIND = Generator(kinds=("cycles", "cycles", "counts", "progressions", "arithmetic", "sets"), jitter=0.5)
+
+
+def puzzles(count, split="train", settings=MARS_LIKE):
+    return [generate(settings, split, index) for index in range(count)]
+
+
+def test_generated_cells_have_independent_values_and_nothing_held_out():
+    own = {"layouts": ("double", "double", "single", "triple"), "held_out_layouts": ("triple",), "levels": (1,)}
+    settings = Generator(**own, glyphs=("circle", "star", "heart", "cross"), held_out_glyphs=("cross",), cell_size=32)
+    scenes = [generate_cell(Random(number), settings, None).scene for number in range(900)]
+    doubles = [scene for scene in scenes if len(scene) == 2]
+    assert {len(scene) for scene in scenes} == {1, 2} and 540 < len(doubles) < 660
+    pairs = Counter((upper["shape"], lower["shape"]) for upper, lower in doubles)
+    assert set(pairs) == set(product(("circle", "star", "heart"), repeat=2)) and min(pairs.values()) > 40
+
+
+def test_each_value_is_found_in_its_cells_words():
+    for number in range(100):
+        scene = generate_cell(Random(number), EVERY_KIND, None).scene
+        text, places = name_cell(scene)
+        said = sorted((attribute, text[place.start : place.stop]) for attribute, place in places)
+        values = (each for element in scene for each in element.items() if each[0] != "number")
+        assert said == sorted((attribute, value.replace(" ", "-")) for attribute, value in values)
+
+
+@pytest.mark.parametrize("family", ["qwen2_vl", "smolvlm"])
+def test_a_wrong_token_counts_against_its_own_attribute(family, tiny_model):
+    base = PretrainedVLM.open(str(tiny_model(family)), None)
+    tokenizer = Tokenizer(base.processor, base.family)
+    cell = Cell(puzzles(1)[0].options[0], ({"colour": "red", "shape": "star", "row": "top", "column": "left"},))
+    target = tokenise_cell(cell, tokenizer).target
+    last_of_shape = next(place for place in range(len(target)) if "star" in tokenizer.decode(target[: place + 1]))
+    marks = dict(marked(cell, target, [place != last_of_shape for place in range(len(target))], tokenizer))
+    assert marks == {"colour": True, "shape": False, "row": True, "column": True, "cell": False}
+
+
+def test_cells_of_the_source_come_from_training_puzzles_alone():
+    train, validation = puzzles(6), puzzles(3, "validation")
+    recipe = load_recipe("vcog", {"perception": {"count": 5, "source_share": 1, "augment": 0}})
+    cells = Cells.of(recipe, train, validation, 0)
+
+    def truths(some):
+        symbols = ((puzzle, Symbols.from_json(puzzle.scenes)) for puzzle in some)
+        return [
+            (picture.digest, scene)
+            for puzzle, each in symbols
+            for picture, scene in zip(puzzle.cell_pictures, (*each.cells, *each.options), strict=True)
+        ]
+
+    assert 0 < len(cells.puzzles) < 6 and all(puzzle.split == "train" for puzzle in cells.puzzles)
+    assert all((cell.picture.digest, cell.scene) in truths(cells.puzzles) for cell in map(cells.cell, range(5)))
+    [(origin, held_out)] = cells.validation().items()
+    assert origin == "source" and all((cell.picture.digest, cell.scene) in truths(validation) for cell in held_out)
+
+
+def test_augmenting_changes_pixels_but_little():
+    image = puzzles(1)[0].options[0].load()
+    for number in range(20):
+        difference = np.abs(np.asarray(augmented(image, Random(number)), float) - np.asarray(image, float))
+        assert 0 < difference.mean() < 20
+
+
+def test_rearranged_rules_give_the_moved_cells():
+    assert len(set(ARRANGEMENTS)) == 71
+    for puzzle, arrangement in product(puzzles(6), ARRANGEMENTS):
+        before = Symbols.from_json(puzzle.scenes)
+        after = replace(before, rules=rearranged_rules(before, arrangement))
+        assert [*after.cells, after.missing] == [(*before.cells, before.missing)[place] for place in arrangement]
+
+
+def test_the_solver_agrees_with_a_rearranged_puzzle():
+    originals = puzzles(6)
+    rearranger = Rearranger.of(originals, [], frozenset(), 1, "", False)
+    for number, original in enumerate(originals):
+        puzzle = rearranger.puzzle(original, number)
+        solution = solve(puzzle.matrix.load(), [option.load() for option in puzzle.options])
+        assert solution.choice == puzzle.key and len({option.digest for option in puzzle.options}) == 4
+        assert template_name(solution.symbols.layout, solution.symbols.rules) == puzzle.template
+        assert {each.digest for each in puzzle.cell_pictures} <= {each.digest for each in original.cell_pictures}
+        sample = Sample.shuffled(puzzle, 0)
+        assert check(write_thought(sample), Symbols.from_json(puzzle.scenes), sample.order).score == 1
+
+
+@pytest.mark.parametrize("by_template", [True, False])
+def test_rearranging_reaches_nothing_held_out_and_counts_as_seen(by_template):
+    small = {"count": 12, "test_count": 30, "levels": [1], "layouts": ["single"], "cell_size": 32}
+    small |= {"glyphs": ["circle", "star", "heart"], "palettes": ["neon"], "hold_out_templates": by_template}
+    small |= {"attributes": ["colour", "shape"], "grid_lines": False}
+    settings = {"data": {"source": "generated", "generator": small}, "train.rearranged_share": 1}
+    settled = inherit(load_recipe("vcog", settings))
+    selection = select_for_training(settled)
+    prepared = prepare_cached(selection)
+    data, tests = training_data(settled.recipe, settled.parent, selection, prepared), prepared.puzzles("test")
+    made = [data.variant(puzzle, number) for number, puzzle in enumerate([*data.train] * 30)]
+    assert len({puzzle.matrix.digest for puzzle in made}) > 2 * len(data.train)
+    assert not {puzzle.matrix.digest for puzzle in made} & {puzzle.matrix.digest for puzzle in tests}
+    assert {puzzle.template for puzzle in made} <= set(data.seen(data.train).templates)
+    if by_template:
+        assert not any(Seen(frozenset(data.seen(data.train).templates)).among(tests))
+
+
+@pytest.mark.parametrize("form", [Form(by_slot=True), Form(False, True, True), Form(True, True, True)])
+def test_the_checker_reads_every_form(form):
+    for index, puzzle in enumerate(puzzles(30, settings=EVERY_KIND)):
+        symbols = Symbols.from_json(puzzle.scenes)
+        sample = Sample.shuffled(replace(puzzle, reasoning=explain(symbols, index % 2 == 0, form)), 0)
+        assert check(write_thought(sample), symbols, sample.order).score == 1
+
+
+def test_short_forms_are_shorter_and_still_checked():
+    [puzzle] = puzzles(1, settings=Generator(layouts=("grid_triple",), levels=(4,)))
+    symbols = Symbols.from_json(puzzle.scenes)
+    usual, short = (
+        write_thought(Sample(replace(puzzle, reasoning=explain(symbols, form=form)), (0, 1, 2, 3)))
+        for form in (Form(), Form(True, True, True))
+    )
+    assert len(short) < 0.6 * len(usual)
+    assert f"Need {name_cell(symbols.missing)[0]}" in short
+    assert check(short.replace(": all ", ": all not", 1), symbols, range(4)).score < 1
+    key = next(line for line in short.splitlines() if line.endswith("fits."))
+    assert check(short.replace(key, key.partition(",")[0] + "; fits."), symbols, range(4)).score < 1
+
+
+def test_batched_muon_takes_the_steps_of_pytorchs():
+    results = []
+    for kind in (torch.optim.Muon, BatchedMuon):
+        torch.manual_seed(0)
+        parameters = [torch.nn.Parameter(torch.randn(shape) / 100) for shape in [(4, 24), (24, 4)] * 3]
+        optimizer = kind(parameters, lr=0.1, weight_decay=0.5, adjust_lr_fn="match_rms_adamw")
+        for _ in range(3):
+            for parameter in parameters:
+                parameter.grad = torch.randn_like(parameter)
+            optimizer.step()
+        results.append((torch.cat([each.detach().flatten() for each in parameters]), optimizer.state_dict()["state"]))
+    (expected, expected_state), (found, state) = results
+    assert (found - expected).norm() < 0.03 * expected.norm()
+    torch.testing.assert_close(state, expected_state, atol=0, rtol=0)

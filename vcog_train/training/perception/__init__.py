@@ -1,0 +1,1 @@
+"""The perception stage, in which the model says what single cells show."""
