@@ -211,7 +211,7 @@ def test_a_dry_run_shows_both_stages_in_the_recipes_form(staged):
 @pytest.mark.parametrize(
     ("setting", "message"),
     [
-        ({"perception.layouts": "nine", "perception.source_share": 1}, "needs training puzzles that the solver"),
+        ({"perception.layouts": "nine", "data.generator.kinds": "counts"}, "needs training puzzles that the solver"),
         ({"perception.layouts": "triple", "data.generator.held_out_layouts": "triple"}, "does not draw for training"),
         ({"perception.enabled": False}, "needs perception.enabled=true"),
         ({"lora.frozen": "language"}, "among both"),

@@ -113,6 +113,7 @@ def suggestion(key: str, known: list[str]) -> str:
 
     close = [other for other in known if is_meant(other) or other.startswith(f"{key}.") or key.startswith(f"{other}.")]
     close = [other for other in close if other.rpartition(".")[0] == section] or close
+    close = [other for other in close if not other.startswith("perception.")] or close  # it repeats `train`'s names
     close = close or difflib.get_close_matches(key, known, n=1, cutoff=0.7)
     return f"Did you mean {' or '.join(close[:3])}?" if close else "`vcog COMMAND --help` lists the settings."
 
