@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from vcog_train.evaluation.predictions import Prediction
     from vcog_train.evaluation.result import Evaluation
     from vcog_train.puzzles.images import Picture
+    from vcog_train.puzzles.options import Text
     from vcog_train.puzzles.puzzle import Puzzle
     from vcog_train.runs.metrics import Metrics
     from vcog_train.runs.run import Run
@@ -38,6 +39,7 @@ __all__ = [
     "Puzzle",
     "Recipe",
     "Run",
+    "Text",
     "UserError",
     "ask",
     "check",
@@ -65,6 +67,7 @@ _MODULES = {
     "Run": "runs.run",
     "Picture": "puzzles.images",
     "Puzzle": "puzzles.puzzle",
+    "Text": "puzzles.options",
     "Recipe": "config",
     "check": "workflows.solve",
     "load_puzzles": "workflows.prepare",

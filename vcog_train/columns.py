@@ -33,6 +33,7 @@ def row(sample: Sample, prompt: Prompt, *, decoded: bool = False) -> dict[str, o
     puzzle, chat = sample.puzzle, chat_for(sample, prompt)
     return {
         **{name: getattr(puzzle, name) for name in FACTS},
+        "level": puzzle.level if isinstance(puzzle.level, int) else None,
         "images": [each.load() if decoded else {"bytes": each.png, "path": None} for each in chat.pictures],
         "prompt": chat.messages,
         "answer": sample.answer,

@@ -84,7 +84,9 @@ def run_example(folder, base=None):
 
 
 def training_ids(base, pictures):
-    sample = Sample(Puzzle("p", "custom", "", pictures[0], tuple(pictures[1:]), key=0), tuple(range(len(pictures) - 1)))
+    sample = Sample(
+        Puzzle("p", "custom", "", pictures[0], tuple(pictures[1:]), 0, grid=3), tuple(range(len(pictures) - 1))
+    )
     return Tokenizer(base.processor, base.family).prompt(chat_for(sample, THINK)).ids
 
 
@@ -105,7 +107,7 @@ def test_the_cards_example_replies_as_the_run(
     )
     # The base ships sampling and a repetition penalty.
     reply = names["processor"].decode(names["output"][0, len(ids) :]).strip()
-    ask = ["ask", *FILES, "eval.max_new_tokens=8", "eval.precision=fp32"]
+    ask = ["ask", *FILES, "data.grid=3", "eval.max_new_tokens=8", "eval.precision=fp32"]
     assert reply == reply_of(vcog(*ask, f"model={run}"))
     assert reply == reply_of(vcog(*ask, f"model={folder}", *[f"base={base}"] * (merge == "no")))
     for path in folder.iterdir():
@@ -318,7 +320,7 @@ def test_users_text_stays_text_and_mars_is_non_commercial(run, exported):
 
 def test_uploads_are_private_replace_each_other_and_load_by_id(run, tiny_model, source, hub, vcog, puzzle, tmp_path):
     hub.add("models/me/base", tiny_model())
-    ask = ["ask", *FILES, "eval.max_new_tokens=8", "eval.precision=fp32"]
+    ask = ["ask", *FILES, "data.grid=3", "eval.max_new_tokens=8", "eval.precision=fp32"]
     reply = reply_of(vcog(*ask, f"model={run}"))
     for commits, merge in enumerate([False, True, False], 1):
         assert "(private)" in vcog("export", run, "repo=me/tuned", "base_id=me/base", f"merge={merge}")

@@ -11,6 +11,15 @@ _STUDY = (
     "seeds=0,1,2 chooses the seeds, only=ROW,... the rows, and also=RESPONDER,... adds some. recipe= and every setting "
     "of\n`vcog train` and `vcog eval` apply to all cells. table6 needs lmms_eval.python=PYTHON."
 )
+_ASK = """
+The puzzle:
+  MATRIX OPTION...              a picture of the matrix, and one of each option
+  cells=8 CELL... OPTION...     its shown cells apart, in reading order; cells=3 for a 2x2 matrix
+  MATRIX A=TEXT B=TEXT ...      options in words
+  PICTURE data.option_count=N   a composite, whose picture holds its labelled options
+  question=TEXT                 the puzzle's own question
+  data.grid=2                   2 or 3, where the picture does not show how many cells wide it is
+"""
 
 
 def settings_help(command: str) -> str:
@@ -19,7 +28,8 @@ def settings_help(command: str) -> str:
     groups = [group for group in _groups(command) if group.settings]
     if not groups:
         return ""
-    lines = ["\nSettings, with the defaults that hold where a recipe says nothing:"]
+    puzzle = _ASK if command == "ask" else ""
+    lines = [f"{puzzle}\nSettings, with the defaults that hold where a recipe says nothing:"]
     for group in groups:
         lines.append(f"\n{group.name}: {group.description}" if group.name else "")
         for each in group.settings:

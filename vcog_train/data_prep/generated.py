@@ -74,7 +74,7 @@ def _write_puzzle(settings: Generator, output: Path, place: tuple[str, int]) -> 
         id=puzzle.id,
         split=split,
         template=puzzle.template,
-        level=puzzle.level,
+        level=puzzle.level if isinstance(puzzle.level, int) else None,
         layout=puzzle.layout,
         distractors=puzzle.distractors,
         scenes=puzzle.scenes,

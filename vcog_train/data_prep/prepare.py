@@ -27,7 +27,7 @@ from vcog_train.data_prep.splits import SPLITS, TRAINED
 from vcog_train.errors import UserError
 from vcog_train.files import cache_folder, digest_of, read_text, staged
 from vcog_train.parallel import parallel_map
-from vcog_train.puzzles.images import Picture, pixel_digest, png_bytes
+from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Puzzle, Reasoning
 from vcog_train.remote.public import served_name
 from vcog_train.suites import GENERATED, RAVEN_SPLIT
@@ -181,23 +181,18 @@ def _load(source: str | None, contrast: bool, puzzle: Puzzle) -> tuple[Puzzle, s
     """Runs in a worker. Returns the puzzle with clean pictures, and why it has no reasoning if it has none."""
     if source is None:
         return recognised(puzzle), "the prepared folder has no reasoning for it"
-    images = [picture.load() for picture in puzzle.pictures]
-    matrix, *options = (
-        Picture.from_stored(picture.name, png_bytes(image), pixel_digest(image))
-        for picture, image in zip(puzzle.pictures, images, strict=True)
-    )
-    puzzle = recognised(replace(puzzle, matrix=matrix, options=tuple(options), reasoning=None))
+    puzzle = recognised(replace(puzzle.with_pictures(Picture.cleaned), reasoning=None))
     if source == "descriptions":
         return replace(puzzle, reasoning=from_descriptions(puzzle)), "it has no option descriptions"
     if source != "solver" or puzzle.split == RAVEN_SPLIT:
         return puzzle, "it has no annotation"
     from vcog_train.symbolic.explain import explain
     from vcog_train.symbolic.scenes import Symbols
-    from vcog_train.symbolic.solve import solve
+    from vcog_train.symbolic.solve import solve_puzzle
 
     if puzzle.scenes:  # generated, so there is nothing to perceive
         return replace(puzzle, reasoning=explain(Symbols.from_json(puzzle.scenes), contrast)), ""
-    solution = solve(images[0], images[1:])
+    solution = solve_puzzle(puzzle)
     if solution.choice is None or solution.symbols is None:
         return puzzle, f"the solver abstained: {solution.reason}"
     if solution.choice != puzzle.key:
@@ -229,7 +224,8 @@ def _kept(
             puzzle = replace(puzzle, reasoning=found)
         # A copy has the same name too. MaRs-VQA itself has equal puzzles under different names, and they all count.
         name = puzzle.id if puzzle.benchmark == GENERATED.name else puzzle.id.rpartition("/")[2]
-        first = tally.first_with.setdefault(digest_of([name, [p.digest for p in puzzle.pictures]]), puzzle.id)
+        shown = [part.digest for part in (puzzle.matrix, *puzzle.options)]
+        first = tally.first_with.setdefault(digest_of([name, shown, puzzle.question]), puzzle.id)
         if first != puzzle.id:
             tally.left_out.append(LeftOut(id=puzzle.id, split=split, reason=f"it is a copy of {first}"))
         elif split in TRAINED and data.reasoning != "none" and puzzle.reasoning is None:

@@ -11,24 +11,23 @@ from vcog_train.suites.mars import mars_rules
 
 
 def recognised(puzzle: Puzzle) -> Puzzle:
-    """With its sketch. A user's puzzle whose rules the solver can read gets these as its template."""
+    """With its sketch. A user's puzzle gets its grid, and if it states no template, any rules that the solver reads."""
     if puzzle.sketch:
         return puzzle
     from vcog_train.puzzles.sketches import sketch
-    from vcog_train.symbolic.solve import solve
+    from vcog_train.symbolic.solve import solve_puzzle
     from vcog_train.symbolic.templates import template_name
 
-    matrix, template = puzzle.matrix.load(), puzzle.template
-    if puzzle.benchmark == CUSTOM:
-        symbols = solve(matrix, [option.load() for option in puzzle.options]).symbols
-        if symbols:
-            template = template_name(symbols.layout, symbols.rules)
-    return replace(puzzle, template=template, sketch=sketch(matrix))
+    if puzzle.own:
+        puzzle = replace(puzzle, grid=puzzle.side)
+        if puzzle.template.startswith(f"{CUSTOM}-") and (symbols := solve_puzzle(puzzle).symbols):
+            puzzle = replace(puzzle, template=template_name(symbols.layout, symbols.rules))
+    return replace(puzzle, sketch=sketch(puzzle.matrix.load()))
 
 
 def recognise_users(puzzles: Sequence[Puzzle]) -> list[Puzzle]:
     """Readies a source for dealing. Without puzzles of the user's own, names tell all that is needed."""
-    if all(puzzle.benchmark != CUSTOM for puzzle in puzzles):
+    if not any(puzzle.own for puzzle in puzzles):
         return list(puzzles)
     found = parallel_map(recognised, puzzles, len(puzzles) // 2)
     return list(tqdm(found, total=len(puzzles), desc="Comparing puzzles", unit="puzzle", delay=1, leave=False))

@@ -35,7 +35,7 @@ def _counterparts(train: list[Puzzle], test: list[Puzzle]) -> list[Puzzle]:
 
     def distance(pair: tuple[list[Puzzle], list[Puzzle]]) -> tuple[int, bool]:
         one, other = pair[0][0], pair[1][0]
-        return abs((one.level or 0) - (other.level or 0)), one.layout != other.layout
+        return abs(_level(one) - _level(other)), one.layout != other.layout
 
     chosen, paired = list[Puzzle](), set[str]()
     for wanted, offered in sorted(product(_by_template(test), _by_template(train)), key=distance):
@@ -47,16 +47,21 @@ def _counterparts(train: list[Puzzle], test: list[Puzzle]) -> list[Puzzle]:
     return [*chosen, *(puzzle for puzzle in train if puzzle.id not in taken)][: len(test)]
 
 
+def _level(puzzle: Puzzle) -> int:
+    """Levels that are words have no order."""
+    return puzzle.level if isinstance(puzzle.level, int) else 0
+
+
 def _by_template(puzzles: list[Puzzle]) -> list[list[Puzzle]]:
     groups = defaultdict(list)
-    for puzzle in sorted(puzzles, key=lambda puzzle: (puzzle.level or 0, puzzle.id)):
+    for puzzle in sorted(puzzles, key=lambda puzzle: (_level(puzzle), puzzle.id)):
         groups[puzzle.template].append(puzzle)
     return list(groups.values())
 
 
 def _copy(puzzle: Puzzle, turns: int) -> Puzzle:
-    matrix, *options = (Picture(p.name, partial(_turned, p.load, turns), p.path) for p in puzzle.pictures)
-    copy = replace(puzzle, id=f"recoloured{turns}/{puzzle.id}", matrix=matrix, options=tuple(options))
+    copy = puzzle.with_pictures(lambda p: Picture(p.name, partial(_turned, p.load, turns), p.path))
+    copy = replace(copy, id=f"recoloured{turns}/{puzzle.id}")
     return replace(copy, descriptions=None, reasoning=None, scenes=None, sketch=None)  # these name the old colours
 
 

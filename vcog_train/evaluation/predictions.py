@@ -81,7 +81,7 @@ class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
     content: str | None = None  # `Puzzle.content`; None in files of other tools and of format 1
     benchmark: str
     template: str
-    level: int | None = None
+    level: int | str | None = None
     layout: str | None = None
     distractors: str | None = None
     seen: bool | None = None  # whether the model was trained on its matrix or its rules; None if that is not known

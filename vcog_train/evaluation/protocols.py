@@ -24,6 +24,7 @@ from vcog_train.chat import (
 from vcog_train.config import Eval, Wording
 from vcog_train.errors import UserError
 from vcog_train.files import digest_of
+from vcog_train.puzzles.grids import taken_apart
 from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.puzzles.words import IN_WORDS, matrix_task, task, why_fixed
@@ -148,8 +149,9 @@ def as_shown(sample: Sample, settings: Eval) -> list[Sample]:
     if settings.inputs in DESCRIBED and (problem := _description_problem(puzzle)):
         raise UserError(f"eval.inputs={settings.inputs} cannot be used: puzzle {puzzle.id} {problem}")
     if settings.blank_matrix:
-        cells = puzzle.cells and tuple(map(_blank, puzzle.cells))
-        puzzle = replace(puzzle, matrix=_blank(puzzle.matrix), cells=cells, grid=puzzle.side, scenes=None)
+        blank = Picture("blank", _Blank(puzzle.matrix.size))
+        cells = taken_apart(blank, len(puzzle.cells)) if puzzle.cells else None
+        puzzle = replace(puzzle, matrix=blank, cells=cells, grid=puzzle.side, scenes=None)
     return [Sample(puzzle, order).rotated(turn) for turn in range(len(order) if settings.rotations else 1)]
 
 
@@ -161,10 +163,6 @@ def _require_applicable(puzzle: Puzzle, settings: Eval) -> None:
     }
     if refused := [setting for setting, is_refused in asked.items() if is_refused]:
         raise UserError(f"{refused[0]} does not apply to puzzle {puzzle.id}: {why_fixed(puzzle)}. Leave it out")
-
-
-def _blank(picture: Picture) -> Picture:
-    return Picture("blank", _Blank(picture.size))
 
 
 @dataclass(frozen=True)

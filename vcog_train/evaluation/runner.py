@@ -21,6 +21,7 @@ from vcog_train.evaluation.result import Evaluation
 from vcog_train.evaluation.shards import Shard
 from vcog_train.files import digest_of
 from vcog_train.parallel import parallel_map
+from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.runs.metrics import METRICS, Metrics, ScoredData
 from vcog_train.symbolic.check import error_kind
 from vcog_train.symbolic.scenes import Symbols
@@ -118,15 +119,21 @@ def _is_stale(earlier: Metrics, reuse: Reuse, output: Path | None) -> bool:
     return False
 
 
+def _name(puzzle: Puzzle) -> tuple[str, str]:
+    """Two sets may use the same id."""
+    return puzzle.benchmark, puzzle.id
+
+
 def _predict(samples: Sequence[Sample], replies: Sequence[Reply], likeliest: Sequence[str | None]) -> list[Prediction]:
-    puzzles = {sample.puzzle.id: sample.puzzle for sample in samples if sample.puzzle.has_option_images}
+    puzzles = {_name(sample.puzzle): sample.puzzle for sample in samples if sample.puzzle.has_option_images}
     typical = dict(zip(puzzles, parallel_map(most_typical, puzzles.values(), len(puzzles) // 16), strict=True))
     predictions = []
     for sample, reply, letter in zip(samples, replies, likeliest, strict=True):
         prediction = Prediction.of(sample, reply)
+        options = typical.get(_name(sample.puzzle))
         marks = {
             "likeliest": letter,
-            "options_only": first_shown(sample, typical[sample.puzzle.id]) if sample.puzzle.id in typical else None,
+            "options_only": first_shown(sample, options) if options else None,
             "error_kind": None if prediction.correct else _error_kind(sample, reply),
         }
         predictions.append(prediction.model_copy(update=marks))
@@ -144,16 +151,16 @@ def _error_kind(sample: Sample, reply: Reply) -> str | None:
 
 def _labelled(predictions: Sequence[Prediction], eval_set: EvalSet) -> list[Prediction]:
     """With what the set knows of each sample, and the sample itself does not."""
-    labelled, asked = [], Counter[str]()
+    labelled, asked = [], Counter[tuple[str, str]]()
     is_described = eval_set.settings.inputs in DESCRIBED
     for sample, prediction in zip(eval_set.samples, predictions, strict=True):
         puzzle = sample.puzzle
         labels = {
             **asdict(eval_set.originals[puzzle.id]),
             "protocol": eval_set.protocol,
-            "rotation": asked[puzzle.id] if eval_set.settings.rotations else None,
+            "rotation": asked[_name(puzzle)] if eval_set.settings.rotations else None,
             "descriptions_decide": descriptions_decide(puzzle) if is_described else None,
         }
-        asked[puzzle.id] += 1
+        asked[_name(puzzle)] += 1
         labelled.append(prediction.model_copy(update=labels))
     return labelled

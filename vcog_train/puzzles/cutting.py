@@ -63,7 +63,7 @@ def by_repeats(ink: np.ndarray, side: int, option: tuple[int, int]) -> tuple[Axi
     height, width = ink.shape
     stride = max(1, max(ink.shape) // SEARCHED)
     marked, strong = ink[::stride, ::stride] >= FAINT, ink >= STRONG
-    used = strong.any(0), strong.any(1)
+    used = strong.max(0), strong.max(1)
     views = [(np.ascontiguousarray(view), view.sum(1)) for view in (marked.T, marked)]
 
     def centred(length: int, pitch: float, extent: float) -> Axis:

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from vcog_train.errors import UserError
-from vcog_train.puzzles.cutting import CLEAR, SEARCHED, ink_of, locate
+from vcog_train.puzzles.cutting import CLEAR, SEARCHED, ink_of, locate, on_canvas
 from vcog_train.puzzles.images import MAX_PIXELS, Picture
 
 SIDES = {3: 2, 8: 3}  # of a matrix, by the number of cells that it shows
@@ -35,8 +35,24 @@ def _assembled(cells: tuple[Picture, ...]) -> Image.Image:
     matrix = Image.new("RGB", (side * width, side * height), "white")
     for place, image in enumerate(images):
         row, column = divmod(place, side)
-        matrix.paste(image, (column * width + (width - image.width) // 2, row * height + (height - image.height) // 2))
+        matrix.paste(on_canvas(image, (width, height)), (column * width, row * height))
     return matrix
+
+
+def cells_of(assembled: Image.Image, side: int) -> list[Image.Image]:
+    """Undoes `assemble`."""
+    width, height = assembled.width // side, assembled.height // side
+    corners = [(column * width, row * height) for row, column in product(range(side), repeat=2)]
+    return [assembled.crop((left, top, left + width, top + height)) for left, top in corners[:-1]]
+
+
+def taken_apart(assembled: Picture, count: int) -> tuple[Picture, ...]:
+    """The cells as parts of the matrix, so that they need not be stored as well."""
+    return tuple(Picture(f"cell {place + 1}", partial(_cell, assembled, SIDES[count], place)) for place in range(count))
+
+
+def _cell(assembled: Picture, side: int, place: int) -> Image.Image:
+    return cells_of(assembled.load(), side)[place]
 
 
 def recognised_side(matrix: Picture, option: tuple[int, int] | None) -> int | None:

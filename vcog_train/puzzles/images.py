@@ -179,6 +179,10 @@ class Picture:
     def encoded(cls, name: str, image: Image.Image) -> "Picture":
         return cls.from_stored(name, png_bytes(image), pixel_digest(image))
 
+    def cleaned(self) -> "Picture":
+        """Held in memory, and no longer tied to its file."""
+        return self if self.stored else Picture.encoded(self.name, self.load())
+
     @cached_property
     def digest(self) -> str:
         return self.stored[1] if self.stored else pixel_digest(self.load())

@@ -1,7 +1,7 @@
 """The puzzle, as every stage passes it on."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NotRequired, SupportsIndex
@@ -12,7 +12,7 @@ from typing_extensions import TypedDict  # pydantic cannot check that of `typing
 from vcog_train.errors import UserError
 from vcog_train.files import digest_of
 from vcog_train.puzzles.cutting import cut, of_one_size
-from vcog_train.puzzles.grids import SIDES, assemble, recognised_side
+from vcog_train.puzzles.grids import SIDES, assemble, cells_of, recognised_side, taken_apart
 from vcog_train.puzzles.images import ImageLike, Picture, check_size
 from vcog_train.puzzles.options import LETTERS as LETTERS
 from vcog_train.puzzles.options import MAX_OPTIONS as MAX_OPTIONS
@@ -66,7 +66,7 @@ class Puzzle:
     matrix: Picture  # for a composite, the one picture; for separate cells, `assemble(cells)`
     options: tuple[Option, ...]
     key: int  # index into options
-    level: int | None = None
+    level: int | str | None = None
     layout: str | None = None  # for RAVEN, the configuration
     distractors: str | None = None
     descriptions: tuple[str, ...] | None = None  # one per option
@@ -135,6 +135,13 @@ class Puzzle:
     def pictures(self) -> tuple[Picture, ...]:
         return (self.matrix, *self.option_pictures)
 
+    def with_pictures(self, change: Callable[[Picture], Picture]) -> "Puzzle":
+        """With `change` made to each of its `pictures`."""
+        matrix = change(self.matrix)
+        options = tuple(change(option) if isinstance(option, Picture) else option for option in self.options)
+        cells = taken_apart(matrix, len(self.cells)) if self.cells else None
+        return replace(self, matrix=matrix, options=options, cells=cells)
+
     @property
     def option_pictures(self) -> tuple[Picture, ...]:
         return tuple(option for option in self.options if isinstance(option, Picture))
@@ -171,7 +178,7 @@ class Puzzle:
     def cell_pictures(self) -> tuple[Picture, ...]:
         """The shown cells in reading order and then `option_pictures`, all of one size."""
         options = [option.load() for option in self.option_pictures]
-        images = of_one_size([cell.load() for cell in self.cells], options) if self.cells else self._cut(options)
+        images = self._cut(options)
         count = len(images) - len(options)
         pictures = [Picture.encoded(f"cell {number}", image) for number, image in enumerate(images[:count], 1)]
         for option, before, after in zip(self.option_pictures, options, images[count:], strict=True):
@@ -179,6 +186,8 @@ class Puzzle:
         return tuple(pictures)
 
     def _cut(self, options: list[Image.Image]) -> list[Image.Image]:
+        if self.cells:
+            return of_one_size(cells_of(self.matrix.load(), SIDES[len(self.cells)]), options)
         refusal = f"prompt.matrix=cells cannot be used on puzzle {self.id} ({self.matrix.name})"
         if self.is_composite:
             raise UserError(f"{refusal}: it is a composite, with its options in the picture. Use prompt.matrix=whole")

@@ -13,6 +13,7 @@ from vcog_train.evaluation.people import people_on
 from vcog_train.evaluation.predictions import Prediction
 from vcog_train.parallel import parallel_map
 from vcog_train.puzzles.images import Picture
+from vcog_train.puzzles.options import Option, Text
 from vcog_train.reporting.entries import Entry
 from vcog_train.reporting.headlines import outcome
 from vcog_train.runs.metrics import PLAIN
@@ -21,6 +22,7 @@ from vcog_train.suites import benchmark_named
 BROWSED_PUZZLES = 2000  # of each benchmark in each evaluation; every score counts them all
 
 _MATRIX_PIXELS, _OPTION_PIXELS = 384, 128
+_COMPOSITE_PIXELS = 768  # its labels must stay legible
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,12 @@ class BrowserRow:
     reply: str
     earlier: list[str]
     protocol: str | None
-    images: list[int]  # the numbers of the matrix's thumbnail, and of the options' as they were shown
+    # The number of the matrix's thumbnail, and then for each option as it was shown, its thumbnail's or its words.
+    images: list[int | str]
+    question: str | None
 
     @classmethod
-    def of(cls, prediction: Prediction, place: int, images: list[int]) -> "BrowserRow":
+    def of(cls, prediction: Prediction, place: int, images: list[int | str], question: str | None) -> "BrowserRow":
         benchmark = benchmark_named(prediction.benchmark)
         return cls(
             id=prediction.id,
@@ -60,6 +64,7 @@ class BrowserRow:
             earlier=[earlier.reply for earlier in prediction.earlier_rounds],
             protocol=None if prediction.protocol == PLAIN else prediction.protocol,
             images=images,
+            question=question,
         )
 
 
@@ -73,21 +78,27 @@ def browse(entries: Sequence[Entry], puzzles_of: PuzzlesOf) -> tuple[list[Browse
     """Each evaluation's rows, and the distinct thumbnails that they refer to, in base64."""
     pictures: dict[str, tuple[int, Picture, int]] = {}
 
-    def number(picture: Picture, pixels: int) -> int:
-        return pictures.setdefault(picture.digest, (len(pictures), picture, pixels))[0]
+    def shown(part: Option, pixels: int) -> int | str:
+        if isinstance(part, Picture):
+            return pictures.setdefault(part.digest, (len(pictures), part, pixels))[0]
+        return part.text if isinstance(part, Text) else ""
 
     browsed = []
     places: dict[str | None, int] = {}
     for entry in entries:
-        puzzles = {puzzle.id: puzzle for puzzle in (puzzles_of(entry.folder) if entry.folder else entry.puzzles)}
+        stored = list(puzzles_of(entry.folder) if entry.folder else entry.puzzles)
+        by_name = {(puzzle.benchmark, puzzle.id): puzzle for puzzle in stored}
+        by_id = {puzzle.id: puzzle for puzzle in stored}  # scores name a held-out split's benchmark anew
         rows = []
         for predictions in grouped(entry.predictions, lambda p: p.benchmark).values():
             for p in predictions[:BROWSED_PUZZLES]:
-                images = []
-                if (puzzle := puzzles.get(p.id)) and p.order:
-                    options = (number(puzzle.options[option], _OPTION_PIXELS) for option in p.order)
-                    images = [number(puzzle.matrix, _MATRIX_PIXELS), *options]
-                rows.append(BrowserRow.of(p, places.setdefault(p.content, len(places)), images))
+                puzzle, images = by_name.get((p.benchmark, p.id)) or by_id.get(p.id), []
+                if puzzle and p.order:
+                    options = (shown(puzzle.options[option], _OPTION_PIXELS) for option in p.order)
+                    pixels = _MATRIX_PIXELS if puzzle.option_pictures else _COMPOSITE_PIXELS
+                    images = [shown(puzzle.matrix, pixels), *options]
+                place = places.setdefault(p.content, len(places))
+                rows.append(BrowserRow.of(p, place, images, puzzle.question if puzzle else None))
         browsed.append(Browsed(entry.name, rows))
     wanted = [(picture, pixels) for _, picture, pixels in pictures.values()]
     return browsed, list(parallel_map(_thumbnail, wanted, len(wanted) // 8))

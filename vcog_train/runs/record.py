@@ -20,6 +20,7 @@ from vcog_train.config import NANO, Generator, Recipe
 from vcog_train.errors import UserError
 from vcog_train.files import read_versioned, write_json
 from vcog_train.runs.layout import RUN_RECORD
+from vcog_train.runs.shown import Shown
 
 RUN_FORMAT = 2
 
@@ -144,6 +145,7 @@ class RunRecord(BaseModel):
     recipe: Recipe = Field(repr=False)
     base: BaseRecord
     prompt: Prompt = Field(repr=False)
+    shown: Shown = Field(default=Shown(), repr=False)
     data: DataRecord
     versions: dict[str, str] = Field(repr=False)
     dtype: str

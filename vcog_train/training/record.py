@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from vcog_train.config import Recipe
 from vcog_train.remote.public import stored_recipe
 from vcog_train.runs.record import BaseRecord, MemoryPlanRecord, Outcome, RunRecord
+from vcog_train.runs.shown import Shown
 
 if TYPE_CHECKING:
     from vcog_train.training.memory_plan import MemoryPlan
@@ -38,6 +39,7 @@ def new_record(work: "Workload", memory_plan: "MemoryPlan", base_name: str, data
             name=base_name, revision=base.revision, fingerprint=base.fingerprint, content=content_digest(base)
         ),
         prompt=work.prompt,
+        shown=Shown.commonest(sample.puzzle for sample in work.stream.first_epoch()),
         data=data.record,
         versions={name: importlib.metadata.version(name) for name in libraries},
         dtype=str(work.dtype).removeprefix("torch."),

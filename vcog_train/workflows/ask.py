@@ -1,8 +1,7 @@
 """One puzzle, whose key is not known, put to a model."""
 
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from vcog_train.chat import Sample
 from vcog_train.config import Eval, Overrides, Recipe, flatten
@@ -19,8 +18,9 @@ from vcog_train.evaluation.responders.opening import (
     resolve_responder,
 )
 from vcog_train.files import StrPath, digest_of
-from vcog_train.puzzles.images import ImageLike, Picture
-from vcog_train.puzzles.puzzle import CUSTOM, LETTERS, Puzzle
+from vcog_train.puzzles.images import ImageLike
+from vcog_train.puzzles.options import Text
+from vcog_train.puzzles.puzzle import LETTERS, Puzzle
 from vcog_train.workflows.settings import recipe_for
 
 _OF_A_SOURCE = ("split", "checkpoints", "examples", "rotations")
@@ -42,13 +42,17 @@ class Answer:
 
 def ask(
     model: StrPath | ReplyFunction,
-    matrix: ImageLike,
-    options: Sequence[ImageLike],
+    matrix: ImageLike | Sequence[ImageLike],
+    options: Sequence[ImageLike | Text] | int,
     settings: Overrides | None = None,
     *,
+    question: str | None = None,
+    grid: int | None = None,
     recipe: Recipe | StrPath | None = None,
 ) -> Answer:
     """Ask a model, as `evaluate` takes one, about a matrix. Images are paths or PIL images; options keep their order.
+
+    The puzzle is given as to `Puzzle.of`, so it may be separate cells, have text options or be a composite.
 
     >>> import vcog_train as vcog
     >>> (puzzle,) = vcog.generate(count=1)
@@ -56,13 +60,10 @@ def ask(
     True
     """
     chosen = _recipe(recipe or "vcog", dict(flatten(settings or {})) | {"model": model_name(model)})
-    if isinstance(options, str | os.PathLike) or not isinstance(options, Sequence):
-        raise UserError("options must be a list, with an image or a file for each option")
-    pictures = [Picture.of(image) for image in (matrix, *options)]
-    name = digest_of([picture.digest for picture in pictures])  # also finds a bad image before any model is loaded
     # The key is not known. No responder reads it, and neither does anything below.
-    puzzle = Puzzle(name[:8], CUSTOM, "", pictures[0], tuple(pictures[1:]), key=0)
-    (sample,) = as_shown(Sample(puzzle, tuple(range(len(options)))), chosen.eval)
+    puzzle = Puzzle.of(matrix, options, key=0, question=question, grid=grid)
+    puzzle = replace(puzzle, id=digest_of([picture.digest for picture in puzzle.pictures])[:8])
+    (sample,) = as_shown(Sample(puzzle, tuple(range(len(puzzle.options)))), chosen.eval)
     responder = open_responder(chosen, resolve_responder(chosen), model if callable(model) else None)
     reply_cache = ReplyCache(None, quiet=True)
     (reply,) = responder.answer([sample], reply_cache)

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from vcog_train.chat import DIRECT, THINK, Sample, text_message, write_reply
+from vcog_train.chat import THINK, Prompt, Sample, text_message, write_reply
 from vcog_train.columns import MESSAGES, row, schema
+from vcog_train.config import Overrides, Recipe, flatten, validate
 from vcog_train.errors import UserError
 from vcog_train.files import cache_folder, file_digest
 from vcog_train.puzzles.puzzle import Puzzle
@@ -21,11 +22,19 @@ if TYPE_CHECKING:
 _ROWS_AT_ONCE = 64
 
 
-def to_dataset(puzzles: Iterable[Puzzle], *, think: bool = True, seed: int = 0, completion: bool = True) -> "Dataset":
+def to_dataset(
+    puzzles: Iterable[Puzzle],
+    *,
+    think: bool = True,
+    seed: int = 0,
+    completion: bool = True,
+    settings: Overrides | None = None,
+) -> "Dataset":
     """A prompt-completion data set that TRL's `SFTTrainer` and `GRPOTrainer` take as it is.
 
     Each puzzle is a row, with its options shuffled by `seed`. `think=False` asks for answers alone.
     `completion=False` leaves the target out, which GRPO does not read, so that puzzles need no reasoning.
+    `settings` are those of the prompt, such as `{"prompt.matrix": "cells"}`.
     The rows are memory-mapped from a file in the cache.
 
     >>> import vcog_train as vcog
@@ -37,7 +46,10 @@ def to_dataset(puzzles: Iterable[Puzzle], *, think: bool = True, seed: int = 0, 
         raise UserError("to_dataset needs the datasets library: pip install datasets")
     from datasets import Dataset
 
-    rows, columns = _rows(puzzles, think, seed, completion), schema([("completion", MESSAGES)] if completion else [])
+    if others := [key for key, _ in flatten(settings or {}) if not key.startswith("prompt.")]:
+        raise UserError(f"{others[0]} has no effect on to_dataset, which reads only the settings under prompt.")
+    prompt = THINK.thinking(think).worded(validate(Recipe, {}, settings or {}).prompt)
+    rows, columns = _rows(puzzles, prompt, seed, completion), schema([("completion", MESSAGES)] if completion else [])
     folder = cache_folder("datasets")
     with TemporaryDirectory(dir=folder) as scratch:
         written = Path(scratch, "rows.arrow")
@@ -52,15 +64,15 @@ def to_dataset(puzzles: Iterable[Puzzle], *, think: bool = True, seed: int = 0, 
     return Dataset.from_file(str(path))
 
 
-def _rows(puzzles: Iterable[Puzzle], think: bool, seed: int, completion: bool) -> Iterator[dict[str, object]]:
+def _rows(puzzles: Iterable[Puzzle], prompt: Prompt, seed: int, completion: bool) -> Iterator[dict[str, object]]:
     for puzzle in puzzles:
         if not isinstance(puzzle, Puzzle):
             raise UserError("to_dataset takes puzzles, as `vcog_train.load_puzzles` and `vcog_train.generate` give")
-        if completion and think and puzzle.reasoning is None:
+        if completion and prompt.think and puzzle.reasoning is None:
             raise UserError(
                 f"puzzle {puzzle.id} has no reasoning to teach: load the folder that `vcog prepare` writes, "
                 "or pass think=False for answers alone, or completion=False for GRPO"
             )
         sample = Sample.shuffled(puzzle, seed)
-        target = {"completion": [text_message("assistant", write_reply(sample, think))]} if completion else {}
-        yield row(sample, THINK if think else DIRECT) | target
+        target = {"completion": [text_message("assistant", write_reply(sample, prompt.think))]} if completion else {}
+        yield row(sample, prompt) | target

@@ -21,9 +21,9 @@ def solve(matrix: Puzzle | ImageLike, options: Sequence[ImageLike] = ()) -> solv
     """
     if isinstance(matrix, Puzzle) and options:
         raise UserError("a puzzle brings its own options: give a puzzle, or a matrix and options")
-    pictures = matrix.pictures if isinstance(matrix, Puzzle) else map(Picture.of, [matrix, *options])
-    first, *others = (picture.load() for picture in pictures)
-    return solver.solve(first, others)
+    if isinstance(matrix, Puzzle):
+        return solver.solve_puzzle(matrix)
+    return solver.solve(Picture.of(matrix).load(), [Picture.of(option).load() for option in options])
 
 
 def check(reply: str, puzzle: Puzzle, order: Sequence[int] | None = None) -> checker.Check:

@@ -25,12 +25,13 @@ function picture(number, alt) {
 }
 
 function pictures(row) {
-  const options = row.images.slice(1).map((number, place) => {
+  const options = row.images.slice(1).map((shown, place) => {
     const letter = String.fromCharCode(65 + place);
     const isKey = letter === row.answer, isChosen = letter === row.predicted;
     const caption = [letter, isKey && "key", isChosen && !isKey && "chosen"].filter(Boolean).join(" ");
     const kind = isKey ? "is-key" : isChosen ? "chosen" : "";
-    return element("figure", kind, picture(number, `Option ${letter}`), element("figcaption", "", caption));
+    const option = typeof shown === "string" ? shown : picture(shown, `Option ${letter}`);
+    return element("figure", kind, option, element("figcaption", "", caption));
   });
   return element("div", "pictures", picture(row.images[0], "Matrix"), element("div", "options", ...options));
 }
@@ -52,6 +53,7 @@ function card(row) {
     "",
     element("h4", "", row.id),
     element("small", "", facts.filter(Boolean).join(" · ")),
+    row.question ? element("p", "", row.question) : "",
     element("p", `verdict ${row.outcome}`, verdict),
     ...row.earlier.map((reply, place) => element("details", "", element("summary", "", `Round ${place + 1}`), element("pre", "", reply))),
     element("pre", "", row.reply),
