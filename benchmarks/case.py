@@ -32,7 +32,7 @@ class Common(Section):
     output: Path
     # `rehearsal` is the GPU case on any machine, with a Qwen2-VL cut down to two small layers.
     case: Literal["auto", "cpu", "gpu", "rehearsal"] = "auto"
-    data: str = str(REAL / "vcog-bench") if REAL else "hf:vcog/vcog-bench"
+    data: str = str(REAL / "vcog-bench") if REAL else Data().source
     qwen: str = str(REAL / "qwen2-vl" / "7b") if REAL else "Qwen/Qwen2-VL-7B-Instruct"  # no weights are read
 
 

@@ -41,7 +41,7 @@ def product_rate(side: int) -> float:
 
 def training(case: Case, swift: str | None) -> dict[str, Any]:
     result, base = train.race(case, swift), PretrainedVLM.open(str(case.model), None)
-    layers = map(base.meta_model.get_submodule, lora_modules(base.family, base.outline, ["language"]))
+    layers = map(base.meta_model.get_submodule, lora_modules(base.family, base.meta_model, ["language"]))
     # A frozen weight costs 2 FLOP forward and 2 backward for each token; the output layer only for targets.
     work = 4 * sum(layer.weight.numel() for layer in layers) * result["tokens_per_sample"]
     work += 4 * base.meta_model.lm_head.weight.numel() * result["targets_per_sample"]

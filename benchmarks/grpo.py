@@ -16,6 +16,7 @@ import torch
 from case import Case, Common
 from command_line import read_settings
 
+from vcog_train.config import REPLY_TOKENS
 from vcog_train.files import write_json
 from vcog_train.model.families import lora_modules
 from vcog_train.model.loading import PretrainedVLM
@@ -36,7 +37,7 @@ class Settings(Common):
 def job_for(case: Case, settings: Settings, start: ResolvedModel) -> dict[str, Any]:
     image_size, batch_size, updates, new_tokens, _ = SIZES[case.name]
     if start.record:
-        image_size, new_tokens = start.image_size, start.record["recipe"]["eval"]["max_new_tokens"]
+        image_size, new_tokens = start.image_size, start.record.recipe.eval.max_new_tokens or REPLY_TOKENS
     prepared = case.puzzles(batch_size * (settings.updates or updates))
     puzzles, base = prepared.puzzles("train"), PretrainedVLM.open(start.base, image_size, start.revision)
     samples = Stream(puzzles, 0, batch_size, len(puzzles)).first_epoch()

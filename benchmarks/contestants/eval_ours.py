@@ -12,13 +12,15 @@ from vcog_train.chat import Chat
 from vcog_train.config import Eval
 from vcog_train.evaluation.responders.local import LocalModel
 from vcog_train.model.decoding.greedy import Decoder
+from vcog_train.process import owning_process
 from vcog_train.puzzles.images import Picture
 from vcog_train.runs.resolving import ResolvedModel
 
 if __name__ == "__main__":
     job = read_job()
     model = LocalModel(ResolvedModel(job["model"]), None, Eval(precision="bf16"))
-    model._model  # noqa: B018  # loading is not timed, for the peer either
+    with owning_process():  # as the command does
+        model._model  # noqa: B018  # loading is not timed, for the peer either
     passes = []
     with patch.object(Decoder, "_has_answered", return_value=False), patch.object(Decoder, "stops", set()):
         for _ in range(2):
