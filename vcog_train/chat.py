@@ -177,13 +177,17 @@ def prompt_messages(prompt: Prompt, letters: str) -> list[Message]:
     return turns(prompt.system, [*content, text_part(prompt.question)])
 
 
+def cell_parts(count: int) -> list[dict[str, str]]:
+    return [part for n in range(1, count + 1) for part in (text_part(f"{n}:"), {"type": "image"})]
+
+
 def matrix_parts(puzzle: Puzzle, prompt: Prompt) -> tuple[list[dict[str, str]], tuple[Picture, ...]]:
     """The beginning of the user's turn, and its pictures."""
     if prompt.matrix == "whole":
         label = prompt.matrix_label if puzzle.option_pictures else "Puzzle:"
         return [text_part(label), {"type": "image"}], (puzzle.matrix,)
     cells = puzzle.cell_pictures[: len(puzzle.cell_pictures) - len(puzzle.option_pictures)]
-    return [part for n in range(1, len(cells) + 1) for part in (text_part(f"{n}:"), {"type": "image"})], cells
+    return cell_parts(len(cells)), cells
 
 
 def chat_for(sample: Sample, prompt: Prompt, descriptions: Sequence[str] | None = None) -> Chat:

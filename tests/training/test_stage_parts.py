@@ -21,14 +21,15 @@ from vcog_train.model.tokens import Tokenizer
 from vcog_train.runs.inheriting import inherit
 from vcog_train.symbolic.arrangements import ARRANGEMENTS, rearranged_rules
 from vcog_train.symbolic.check import check
-from vcog_train.symbolic.explain import Form, explain, name_cell
-from vcog_train.symbolic.generator.cells import generate_cell
+from vcog_train.symbolic.explain import Form, explain
+from vcog_train.symbolic.generator.cells import generate_cells
 from vcog_train.symbolic.generator.generate import generate
+from vcog_train.symbolic.naming import name_cell, name_rows
 from vcog_train.symbolic.scenes import Cell, Symbols
 from vcog_train.symbolic.solve import solve
 from vcog_train.symbolic.templates import template_name
 from vcog_train.training.muon import BatchedMuon
-from vcog_train.training.perception.samples import tokenise_cell
+from vcog_train.training.perception.samples import tokenise_naming
 from vcog_train.training.perception.trainer import marked
 from vcog_train.workflows.training_data import select_for_training, training_data
 
@@ -43,20 +44,39 @@ def puzzles(count, split="train", settings=MARS_LIKE):
 def test_generated_cells_have_independent_values_and_nothing_held_out():
     own = {"layouts": ("double", "double", "single", "triple"), "held_out_layouts": ("triple",), "levels": (1,)}
     settings = Generator(**own, glyphs=("circle", "star", "heart", "cross"), held_out_glyphs=("cross",), cell_size=32)
-    scenes = [generate_cell(Random(number), settings, None).scene for number in range(900)]
+    scenes = [generate_cells(Random(number), settings, None, 1)[1][0].scene for number in range(900)]
     doubles = [scene for scene in scenes if len(scene) == 2]
     assert {len(scene) for scene in scenes} == {1, 2} and 540 < len(doubles) < 660
     pairs = Counter((upper["shape"], lower["shape"]) for upper, lower in doubles)
     assert set(pairs) == set(product(("circle", "star", "heart"), repeat=2)) and min(pairs.values()) > 40
 
 
-def test_each_value_is_found_in_its_cells_words():
-    for number in range(100):
-        scene = generate_cell(Random(number), EVERY_KIND, None).scene
-        text, places = name_cell(scene)
-        said = sorted((attribute, text[place.start : place.stop]) for attribute, place in places)
-        values = (each for element in scene for each in element.items() if each[0] != "number")
-        assert said == sorted((attribute, value.replace(" ", "-")) for attribute, value in values)
+def test_each_value_is_found_in_its_words():
+    for number in range(40):
+        layout, cells = generate_cells(Random(number), EVERY_KIND, None, 8)
+        for naming, named in ((name_cell(cells[0]), cells[:1]), (name_rows(layout, cells), cells)):
+            said = sorted((attribute, naming.text[place.start : place.stop]) for attribute, place in naming.values)
+            values = (each for cell in named for element in cell.scene for each in element.items())
+            assert said == sorted((name, value.replace(" ", "-")) for name, value in values if name != "number")
+
+
+def test_eight_cells_are_read_out_as_the_reasoning_reads_a_matrix():
+    [puzzle] = puzzles(1, settings=Generator(layouts=("grid_double",)))
+    symbols = Symbols.from_json(puzzle.scenes)
+    lines = name_rows(symbols.layout, [*map(Cell, puzzle.cell_pictures, symbols.cells)]).text.splitlines()
+    assert len(lines) == 8 and all(line in explain(symbols, form=Form(by_slot=True)).opening for line in lines)
+
+
+def test_updates_hold_the_cells_that_the_stage_accounts_for():
+    settings = {"count": 83, "source_share": 0.5, "rows_share": 0.5, "augment": 0}
+    train = puzzles(30)
+    cells = Cells.of(load_recipe("vcog", {"perception": settings}), train, [], 0)
+    samples = [each for start in range(0, 83, 16) for each in cells.samples(range(start, min(start + 16, 83)))]
+    assert {len(each.pictures) for each in samples} == {1, 8}
+    pictures = [picture for each in samples for picture in each.pictures]
+    cut = [picture for picture in pictures if picture.name != "a generated cell"]
+    assert (len(pictures), len(cut)) == (83, cells.source_count)
+    assert {*map(id, cut)} <= {id(picture) for puzzle in cells.puzzles for picture in puzzle.cell_pictures}
 
 
 @pytest.mark.parametrize("family", ["qwen2_vl", "smolvlm"])
@@ -64,9 +84,9 @@ def test_a_wrong_token_counts_against_its_own_attribute(family, tiny_model):
     base = PretrainedVLM.open(str(tiny_model(family)), None)
     tokenizer = Tokenizer(base.processor, base.family)
     cell = Cell(puzzles(1)[0].options[0], ({"colour": "red", "shape": "star", "row": "top", "column": "left"},))
-    target = tokenise_cell(cell, tokenizer).target
+    target = tokenise_naming(name_cell(cell), tokenizer).target
     last_of_shape = next(place for place in range(len(target)) if "star" in tokenizer.decode(target[: place + 1]))
-    marks = dict(marked(cell, target, [place != last_of_shape for place in range(len(target))], tokenizer))
+    marks = dict(marked(name_cell(cell), target, [place != last_of_shape for place in range(len(target))], tokenizer))
     assert marks == {"colour": True, "shape": False, "row": True, "column": True, "cell": False}
 
 
@@ -78,15 +98,15 @@ def test_cells_of_the_source_come_from_training_puzzles_alone():
     def truths(some):
         symbols = ((puzzle, Symbols.from_json(puzzle.scenes)) for puzzle in some)
         return [
-            (picture.digest, scene)
+            (picture.digest, name_cell(Cell(picture, scene)).text)
             for puzzle, each in symbols
             for picture, scene in zip(puzzle.cell_pictures, (*each.cells, *each.options), strict=True)
         ]
 
     assert 0 < len(cells.puzzles) < 6 and all(puzzle.split == "train" for puzzle in cells.puzzles)
-    assert all((cell.picture.digest, cell.scene) in truths(cells.puzzles) for cell in map(cells.cell, range(5)))
+    assert all((each.pictures[0].digest, each.text) in truths(cells.puzzles) for each in cells.samples(range(5)))
     [(origin, held_out)] = cells.validation().items()
-    assert origin == "source" and all((cell.picture.digest, cell.scene) in truths(validation) for cell in held_out)
+    assert origin == "source" and all((each.pictures[0].digest, each.text) in truths(validation) for each in held_out)
 
 
 def test_augmenting_changes_pixels_but_little():
@@ -151,7 +171,7 @@ def test_short_forms_are_shorter_and_still_checked():
         for form in (Form(), Form(True, True, True))
     )
     assert len(short) < 0.6 * len(usual)
-    assert f"Need {name_cell(symbols.missing)[0]}" in short
+    assert f"Need {name_cell(Cell(puzzle.matrix, symbols.missing)).text}" in short
     assert check(short.replace(": all ", ": all not", 1), symbols, range(4)).score < 1
     key = next(line for line in short.splitlines() if line.endswith("fits."))
     assert check(short.replace(key, key.partition(",")[0] + "; fits."), symbols, range(4)).score < 1

@@ -193,6 +193,13 @@ def test_the_second_stage_starts_from_the_first(setting, staged, tmp_path):
     torch.testing.assert_close(first, final, atol=1e-20, rtol=0)
 
 
+def test_a_stage_with_samples_of_eight_cells_scores_those_too(staged, tmp_path):
+    eights = {"rows_share": 0.5, "batch_size": 8, "count": 32, "validation_count": 8}
+    run = train("vcog", tmp_path, staged | {f"perception.{key}": value for key, value in eights.items()})
+    assert run.record.perception.accuracy.keys() == {"generated", "source", "generated_rows", "source_rows"}
+    assert "cells of validation puzzles, eight at a time: colour" in str(run.record.perception)
+
+
 def test_a_damaged_stage_is_not_built_on(staged, unbroken, tmp_path):
     shutil.copytree(unbroken, tmp_path / "run")
     for saved in (tmp_path / "run" / "adapter", *(tmp_path / "run").glob("checkpoint-*")):
@@ -214,6 +221,7 @@ def test_a_dry_run_shows_both_stages_in_the_recipes_form(staged):
         ({"perception.layouts": "nine", "data.generator.kinds": "counts"}, "needs training puzzles that the solver"),
         ({"perception.layouts": "triple", "data.generator.held_out_layouts": "triple"}, "does not draw for training"),
         ({"perception.enabled": False}, "needs perception.enabled=true"),
+        ({"perception.rows_share": 0.5}, "make perception.batch_size a multiple"),
         ({"lora.frozen": "language"}, "among both"),
         ({"lora.frozen": "vision", "perception.targets": "merger"}, "neither a perception stage nor"),
     ],

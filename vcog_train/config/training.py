@@ -52,6 +52,9 @@ class Perception(Section):
     layouts: tuple[str, ...] | None = setting(
         None, "Each entry is drawn equally often; by default, as among the puzzles", min_length=1
     )
+    rows_share: float = setting(
+        0, "The share of cells that come eight at a time and are read out by attribute, as a matrix is", ge=0, le=1
+    )
     augment: float = setting(0.5, "The share of cells that are a little moved, scaled, blurred or framed", ge=0, le=1)
     targets: tuple[Part, ...] = setting(PARTS, "The parts that LoRA tunes in this stage", min_length=1)
     batch_size: int = setting(16, "Cells in an update, over all ranks", ge=1)

@@ -1,6 +1,6 @@
 """The perception stage's cells: generated, or cut from puzzles whose scenes are known. Each is made when needed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
@@ -10,7 +10,8 @@ from vcog_train.data_prep.augment import augmented
 from vcog_train.errors import UserError
 from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Puzzle
-from vcog_train.symbolic.generator.cells import generate_cell, training_spaces
+from vcog_train.symbolic.generator.cells import generate_cells, training_spaces
+from vcog_train.symbolic.naming import SHOWN, Naming, name_cell, name_rows
 from vcog_train.symbolic.scenes import Cell, Scene, Symbols
 
 
@@ -18,6 +19,7 @@ from vcog_train.symbolic.scenes import Cell, Scene, Symbols
 class _Place:
     puzzle: Puzzle
     index: int  # among the matrix's cells and then the options
+    layout: str
     scene: Scene
 
     def cell(self) -> Cell:
@@ -42,15 +44,17 @@ class _Places:
                 continue
             for index, scene in enumerate((*symbols.cells, *symbols.options)):
                 if not any(element["shape"] in generator.held_out_glyphs for element in scene):
-                    by_layout.setdefault(symbols.layout, []).append(_Place(puzzle, index, scene))
+                    by_layout.setdefault(symbols.layout, []).append(_Place(puzzle, index, symbols.layout, scene))
         return cls(by_layout, [name for name in layouts if name in by_layout] if layouts else None)
 
     @cached_property
     def all(self) -> list[_Place]:
         return [place for places in self.by_layout.values() for place in places]
 
-    def draw(self, rng: Random) -> _Place:
-        return rng.choice(self.by_layout[rng.choice(self.layouts)] if self.layouts else self.all)
+    def draw(self, rng: Random, count: int) -> list[_Place]:
+        """Of one layout."""
+        layout = rng.choice(self.layouts) if self.layouts else rng.choice(self.all).layout
+        return rng.choices(self.by_layout[layout], k=count)
 
 
 @dataclass(frozen=True)
@@ -82,44 +86,77 @@ class Cells:
             _ = puzzle.cell_pictures
         return cells
 
-    @property
+    @cached_property
     def source_count(self) -> int:
-        return int(self.settings.count * self.settings.source_share)
+        return sum(len(span) for span in self._spans(range(self.settings.count)) if self._is_cut(span))
 
     @cached_property
     def puzzles(self) -> list[Puzzle]:
         """Those that any cell is cut from."""
-        drawn = (self._place(number).puzzle for number in range(self.source_count))
-        return list({puzzle.id: puzzle for puzzle in drawn}.values())
+        spans = filter(self._is_cut, self._spans(range(self.settings.count)))
+        return list({place.puzzle.id: place.puzzle for span in spans for place in self._places(span)}.values())
 
-    def cell(self, number: int) -> Cell:
-        rng, share = Random(f"{self.seed}/{number}"), self.settings.source_share
-        taken = int(number * share)
-        cell = self._generated(rng) if taken == int((number + 1) * share) else self._place(taken).cell()
+    def samples(self, numbers: range) -> list[Naming]:
+        """Those that show the cells with these numbers."""
+        return [*map(self._sample, self._spans(numbers))]
+
+    def validation(self) -> dict[str, list[Naming]]:
+        """The same whatever the seed, and with none generated for a stage that trains on none."""
+        settings, places = self.settings, self.held_out.all
+        count, generates = settings.validation_count, settings.source_share < 1
+        singles = range(count if generates else 0)
+        rows = range(count // SHOWN if settings.rows_share else 0)
+        found = {
+            "generated": [_named(*self._generated(Random(f"cells/validation/{n}"), 1)) for n in singles],
+            "source": [name_cell(place.cell()) for place in Random(0).sample(places, min(count, len(places)))],
+            "generated_rows": [_named(*self._generated(Random(f"rows/{n}"), SHOWN)) for n in rows if generates],
+            "source_rows": [_named(*_cut(self.held_out.draw(Random(n), SHOWN))) for n in rows if places],
+        }
+        return {origin: samples for origin, samples in found.items() if samples}
+
+    def _spans(self, numbers: range) -> Iterator[range]:
+        """The numbers of each sample's cells."""
+        for start in numbers[::SHOWN]:
+            block = range(start, min(start + SHOWN, numbers.stop))
+            if len(block) == SHOWN and Random(f"{self.seed}/rows/{start}").random() < self.settings.rows_share:
+                yield block
+            else:
+                yield from (range(number, number + 1) for number in block)
+
+    def _is_cut(self, span: range) -> bool:
+        turn, share = span.start // len(span), self.settings.source_share
+        return int(turn * share) < int((turn + 1) * share)
+
+    def _sample(self, span: range) -> Naming:
+        rng = Random(f"{self.seed}/{span.start}")
+        layout, cells = _cut(self._places(span)) if self._is_cut(span) else self._generated(rng, len(span))
+        return _named(layout, [self._augmented(cell, rng) for cell in cells])
+
+    def _augmented(self, cell: Cell, rng: Random) -> Cell:
         if rng.random() >= self.settings.augment:
             return cell
         return Cell(Picture.from_image(cell.picture.name, augmented(cell.picture.load(), rng)), cell.scene)
 
-    def validation(self) -> dict[str, list[Cell]]:
-        """The same whatever the seed, and with none generated for a stage that trains on none."""
-        count, places = self.settings.validation_count, self.held_out.all
-        drawn = range(count if self.settings.source_share < 1 else 0)
-        found = {
-            "generated": [self._generated(Random(f"cells/validation/{number}")) for number in drawn],
-            "source": [place.cell() for place in Random(0).sample(places, min(count, len(places)))],
-        }
-        return {origin: cells for origin, cells in found.items() if cells}
+    def _places(self, span: range) -> list[_Place]:
+        return self.training.draw(Random(f"{self.seed}/source/{span.start}"), len(span))
 
-    def _place(self, number: int) -> _Place:
-        return self.training.draw(Random(f"{self.seed}/source/{number}"))
-
-    def _generated(self, rng: Random) -> Cell:
+    def _generated(self, rng: Random, count: int) -> tuple[str, list[Cell]]:
         layout = rng.choice(self.settings.layouts) if self.settings.layouts else None
-        return generate_cell(rng, self.generator, layout)
+        return generate_cells(rng, self.generator, layout, count)
+
+
+def _cut(places: Sequence[_Place]) -> tuple[str, list[Cell]]:
+    return places[0].layout, [place.cell() for place in places]
+
+
+def _named(layout: str, cells: Sequence[Cell]) -> Naming:
+    return name_cell(cells[0]) if len(cells) == 1 else name_rows(layout, cells)
 
 
 def check_cells(recipe: Recipe) -> None:
     """Needs no data."""
+    if recipe.perception.rows_share and recipe.perception.batch_size % SHOWN:
+        raise UserError(f"perception.rows_share shows {SHOWN} cells at a time: make perception.batch_size a multiple")
     if recipe.perception.source_share == 1:
         return
     allowed = training_spaces(recipe.data.generator)

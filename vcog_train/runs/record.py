@@ -115,10 +115,12 @@ class PerceptionRecord(_Part):
     seconds: float
     # For `generated` cells and for those of the `source`'s validation puzzles: the share of each attribute's values
     # that are right given the true words before them, and under `cell` the share of cells with every word right.
+    # `generated_rows` and `source_rows` are the same for samples of eight cells.
     accuracy: dict[str, dict[str, float]]
 
     def __str__(self) -> str:
         titles = {"generated": "new generated cells", "source": "cells of validation puzzles"}
+        titles |= {f"{origin}_rows": f"{title}, eight at a time" for origin, title in titles.items()}
         sentences = [f"{self.cells:,} cells in {self.steps:,} updates, {self.source_cells:,} of them from puzzles."]
         for origin, shares in self.accuracy.items():
             listed = ", ".join(f"{name} {share:.1%}" for name, share in shares.items())

@@ -35,6 +35,7 @@ RULE_WORDS = {
 }
 _LOOKS = ("size", "colour", "shade", "shape")
 _PLACE = ("ray", "row", "column", "position")
+PHRASE_ORDER = (*_LOOKS, *_PLACE)
 _SLOT_PLACES = {"upper": "above", "lower": "below", "top": "at the top", "left": "on the left", "right": "on the right"}
 _SLOT_PLACES |= {"outer": "outside", "inner": "inside"}
 _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
@@ -79,19 +80,6 @@ def explain(symbols: Symbols, contrast: bool = False, form: Form = USUAL) -> Rea
     lines = [f"{name.capitalize()}s: {observed(rules[feature])}." for feature, name in labels.items()]
     opening = "\n".join([TASK, *lines, f"Need {phrase(symbols.missing, order, silent)}."])
     return Reasoning(opening, tuple(verdict(option) for option in symbols.options))
-
-
-def name_cell(scene: Scene) -> tuple[str, list[tuple[str, range]]]:
-    """All that one cell shows in the reasoning's words, and where in that text each attribute's value stands."""
-    text = phrase(scene, range(len(scene)), {(slot, "number") for slot in range(len(scene))})
-    places, end = [], 0
-    for element in scene:
-        for attribute in (each for each in (*_LOOKS, *_PLACE) if each in element):
-            word = _word(element[attribute])
-            start = text.index(word, end)
-            end = start + len(word)
-            places.append((attribute, range(start, end)))
-    return f"{text}.", places
 
 
 def describe(layout: str, scene: Scene) -> str:
@@ -159,13 +147,16 @@ def label(layout: str, place: int, attribute: str) -> str:
 
 
 def seen(rule: Rule | RowRule) -> str:
-    rows = ([rule.value(row, column) for column in range(3 if row < 2 else 2)] for row in range(3))
-    return "; ".join(" ".join(map(_word, row)) for row in rows)
+    return in_rows([rule.value(*divmod(cell, 3)) for cell in range(8)])
+
+
+def in_rows(values: Sequence[str]) -> str:
+    return "; ".join(" ".join(map(word, values[start : start + 3])) for start in range(0, len(values), 3))
 
 
 def constant(rule: Rule | RowRule) -> str:
     """Stands for both the cells and the rule of a feature that never changes."""
-    return f"all {_word(rule.value(0, 0))}"
+    return f"all {word(rule.value(0, 0))}"
 
 
 def until_fault(symbols: Symbols, option: Scene, order: Sequence[int]) -> Sequence[int]:
@@ -175,14 +166,14 @@ def until_fault(symbols: Symbols, option: Scene, order: Sequence[int]) -> Sequen
 
 
 def inferred(rule: Rule | RowRule) -> str:
-    return f"{RULE_WORDS[pattern(rule)]}, so {_word(rule.value(2, 2))}"
+    return f"{RULE_WORDS[pattern(rule)]}, so {word(rule.value(2, 2))}"
 
 
 def contrasts(symbols: Symbols, option: Scene) -> dict[Feature, str]:
     """The words for each wrong value of an option."""
     missing = symbols.missing
     return {
-        (slot, each): f"{_word(option[slot][each])} (not {_word(missing[slot][each])})"
+        (slot, each): f"{word(option[slot][each])} (not {word(missing[slot][each])})"
         for slot, each in symbols.faults(option)
     }
 
@@ -192,7 +183,7 @@ def phrase(
 ) -> str:
     def words(slot: int) -> Element:
         said = (each for each in scene[slot] if (slot, each) not in silent)
-        return {each: (instead or {}).get((slot, each), _word(scene[slot][each])) for each in said}
+        return {each: (instead or {}).get((slot, each), word(scene[slot][each])) for each in said}
 
     return ", ".join(_element(words(slot)) for slot in order)
 
@@ -204,6 +195,6 @@ def _element(element: Element) -> str:
     return " ".join([*looks, "at", *place] if place else looks)
 
 
-def _word(value: str) -> str:
+def word(value: str) -> str:
     """Spaces divide the cells of a row, so a name of two words is hyphenated."""
     return value.replace(" ", "-")

@@ -15,7 +15,7 @@ from vcog_train.model.memory import Memory
 from vcog_train.model.tokens import Tokenizer
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.runs.record import DataRecord, SeenRecord
-from vcog_train.symbolic.scenes import Cell
+from vcog_train.symbolic.naming import Naming
 from vcog_train.training.lengths import SampleLengths, measure_lengths
 from vcog_train.training.memory_plan import Lengths, MemoryPlan, plan_memory
 from vcog_train.training.methods import method_of
@@ -29,9 +29,9 @@ _SHORT_SAMPLE = Lengths(tokens=256, targets=8, image_tokens=20)
 class CellData:
     """For the perception stage."""
 
-    cell: Callable[[int], Cell]  # from its number
+    samples: Callable[[range], list[Naming]]  # from the numbers of their cells
     source_count: int  # of the cells that are cut from puzzles
-    validation: Mapping[str, Sequence[Cell]]  # by their origin
+    validation: Mapping[str, Sequence[Naming]]  # by their origin
     seen: SeenRecord  # what the weights will have seen after this stage
 
 

@@ -94,7 +94,7 @@ def _cell_data(
 
     cells = Cells.of(recipe, train, validation, generation)
     seen = before | Seen.of(cells.puzzles)
-    return CellData(cells.cell, cells.source_count, cells.validation(), seen.to_record()), seen
+    return CellData(cells.samples, cells.source_count, cells.validation(), seen.to_record()), seen
 
 
 def _rearranger(recipe: Recipe, train: Sequence[Puzzle], prepared: Prepared, generation: int) -> "Rearranger":

@@ -24,8 +24,8 @@ def training_spaces(settings: Generator) -> dict[str, list[Space]]:
     return found
 
 
-def generate_cell(rng: Random, settings: Generator, layout: str | None) -> Cell:
-    """Without a `layout`, each is as likely as it is among the puzzles."""
+def generate_cells(rng: Random, settings: Generator, layout: str | None, count: int) -> tuple[str, list[Cell]]:
+    """Unrelated cells of one layout, and its name. Without a `layout`, each is as likely as it is among the puzzles."""
     if layout:
         space = rng.choice(training_spaces(settings)[layout])
     else:
@@ -33,14 +33,19 @@ def generate_cell(rng: Random, settings: Generator, layout: str | None) -> Cell:
         by_level = by_kind[rng.choice([kind for kind in settings.kinds if kind in by_kind])]
         space = rng.choice(rng.choice(list(by_level.values())))
     grey = rng.random() < settings.greyscale
-    draft = space.draft(rng, settings, rng.choice(list(space.counts)), grey)
-    scene, marks = rng.choice(draft.symbols.options), draft.marks
-    if isinstance(space, cycles.Space):  # within a puzzle, its elements share their few values
-        scene = _independent(rng, space, tuple(draft.colours))
-    if marks and rng.random() < settings.jitter:
-        marks = cycles.jittered(rng, marks, replace(draft.symbols, options=(scene,)))
-    image = draw_cell(space.layout, scene, draft.colours, settings.cell_size, marks)
-    return Cell(Picture.from_image("a generated cell", image), scene)
+    level = rng.choice(list(space.counts))
+    draft, cells = space.draft(rng, settings, level, grey), []
+    for _ in range(count):
+        if isinstance(space, cycles.Space):  # a puzzle's elements share their few values, so only its look is kept
+            scene = _independent(rng, space, tuple(draft.colours))
+        else:
+            scene = rng.choice(space.draft(rng, settings, level, grey).symbols.options)
+        marks = draft.marks
+        if marks and rng.random() < settings.jitter:
+            marks = cycles.jittered(rng, marks, replace(draft.symbols, options=(scene,)))
+        image = draw_cell(space.layout, scene, draft.colours, settings.cell_size, marks)
+        cells.append(Cell(Picture.from_image("a generated cell", image), scene))
+    return space.layout, cells
 
 
 def _independent(rng: Random, space: cycles.Space, colours: tuple[str, ...]) -> Scene:

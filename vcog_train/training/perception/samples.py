@@ -5,23 +5,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from vcog_train.chat import Chat
+from vcog_train.chat import Chat, cell_parts
 from vcog_train.config import Recipe
 from vcog_train.model.memory import Memory
 from vcog_train.model.tokens import Tokenizer, Tokens
-from vcog_train.symbolic.explain import name_cell
-from vcog_train.symbolic.scenes import Cell
+from vcog_train.symbolic.naming import SHOWN, Naming
 from vcog_train.training.memory_plan import Lengths, MemoryPlan
 from vcog_train.training.workload import CellData, Workload, shared_plan
 
-_MEASURED = 64  # cells, which stand for the rest
+_MEASURED = 128  # cells, which stand for the rest
 _OWN_SETTINGS = {"batch_size", "learning_rate", "vision_learning_rate", "schedule", "warmup", "optimizer"}
 
 
-def tokenise_cell(cell: Cell, tokenizer: Tokenizer) -> Tokens:
-    """The image is the whole prompt: any words would be the same in every sample, and cost more than the reply."""
-    chat = Chat([{"role": "user", "content": [{"type": "image"}]}], (cell.picture,))
-    return tokenizer.with_reply(chat, name_cell(cell.scene)[0])
+def tokenise_naming(naming: Naming, tokenizer: Tokenizer) -> Tokens:
+    """There is no instruction: it would be the same in every sample, and cost more than the reply."""
+    count = len(naming.pictures)
+    content = [{"type": "image"}] if count == 1 else cell_parts(count)
+    return tokenizer.with_reply(Chat([{"role": "user", "content": content}], naming.pictures), naming.text)
 
 
 def stage_recipe(recipe: Recipe) -> Recipe:
@@ -51,25 +51,25 @@ class CellStream:
     def steps(self) -> int:
         return math.ceil(self.total / self.batch_size)
 
-    def update(self, step: int) -> list[Cell]:
-        return [*map(self.data.cell, range(step * self.batch_size, min((step + 1) * self.batch_size, self.total)))]
+    def update(self, step: int) -> list[Naming]:
+        return self.data.samples(range(step * self.batch_size, min((step + 1) * self.batch_size, self.total)))
 
 
 @dataclass(frozen=True)
 class Stage:
     work: Workload  # the run's, but with the stage's recipe
     stream: CellStream
-    validation: Mapping[str, Sequence[Cell]]
-    largest: Lengths
-    supervised_text: str  # of the first cell
+    validation: Mapping[str, Sequence[Naming]]
+    largest: Lengths  # for one cell: of a sample of eight, an eighth
+    supervised_text: str  # of the first sample
 
     @classmethod
     def of(cls, work: Workload, data: CellData) -> "Stage":
         settings, tokenizer = work.recipe.perception, work.tokenizer
-        samples = [tokenise_cell(data.cell(number), tokenizer) for number in range(min(settings.count, _MEASURED))]
+        samples = [tokenise_naming(each, tokenizer) for each in data.samples(range(min(settings.count, _MEASURED)))]
         largest = Lengths(
-            max(len(sample.ids) for sample in samples),
-            max(len(sample.target) for sample in samples),
+            max(math.ceil(len(sample.ids) / len(sample.images)) for sample in samples),
+            max(math.ceil(len(sample.target) / len(sample.images)) for sample in samples),
             max(sample.images[0].length for sample in samples),
         )
         own = replace(work, recipe=stage_recipe(work.recipe))
@@ -77,16 +77,20 @@ class Stage:
         return cls(own, stream, data.validation, largest, tokenizer.decode(samples[0].target))
 
     def plan_memory(self, memory: Memory | None = None) -> MemoryPlan:
-        return shared_plan(self.work.recipe, self.work.base, self.work.ranks, self.largest, memory)
+        """Eight cells of one sample cannot be split among packs, so with any such the plan is made for eights."""
+        recipe, largest, size = self.work.recipe, self.largest, SHOWN if self.work.recipe.perception.rows_share else 1
+        train = recipe.train.model_copy(update={"batch_size": recipe.train.batch_size // size})
+        lengths = Lengths(largest.tokens * size, largest.targets * size, largest.image_tokens * size)
+        return shared_plan(recipe.model_copy(update={"train": train}), self.work.base, self.work.ranks, lengths, memory)
 
     def describe(self, memory_plan: MemoryPlan) -> str:
         recipe, stream, cut = self.work.recipe, self.stream, self.stream.data.source_count
         tuned = "every weight" if recipe.full_finetuning else f"LoRA on {' and '.join(recipe.lora.targets)}"
-        scored = ", ".join(f"{len(cells)} {origin}" for origin, cells in self.validation.items()) or "none"
+        scored = ", ".join(f"{len(samples)} {origin}" for origin, samples in self.validation.items()) or "none"
         return (
             f"Cells: {stream.total - cut:,} generated, and {cut:,} cut from training puzzles; to validate, {scored}\n"
             f"Updates: {stream.steps} of {stream.batch_size} cells; {tuned}, with {recipe.train.optimizer}; "
             f"packs per rank: {memory_plan.packs_per_update}; "
             f"activation checkpointing {'on' if memory_plan.checkpointing else 'off'}\n"
-            f"Supervised text of the first cell, whose image is the whole prompt:\n{self.supervised_text}"
+            f"Supervised text of the first sample:\n{self.supervised_text}"
         )

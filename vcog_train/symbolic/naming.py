@@ -1,0 +1,47 @@
+"""What the perception stage teaches a model to say of one cell or of eight, in the reasoning's own words."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from vcog_train.puzzles.images import Picture
+from vcog_train.symbolic import explain
+from vcog_train.symbolic.scenes import SLOTS, Cell
+
+SHOWN = 8  # the cells of a matrix
+
+
+@dataclass(frozen=True)
+class Naming:
+    pictures: tuple[Picture, ...]
+    text: str
+    values: tuple[tuple[str, range], ...]  # the attribute of each value in the text, and where it stands
+
+
+def name_cell(cell: Cell) -> Naming:
+    """As the reasoning describes an option: `red star at top left, blue ring at middle centre.`"""
+    scene, slots = cell.scene, range(len(cell.scene))
+    text = explain.phrase(scene, slots, {(slot, "number") for slot in slots})  # so that a group's places are named
+    said = [(each, element[each]) for element in scene for each in explain.PHRASE_ORDER if each in element]
+    return Naming((cell.picture,), f"{text}.", _located(said, text))
+
+
+def name_rows(layout: str, cells: Sequence[Cell]) -> Naming:
+    """As the reasoning reads out a matrix: `Upper colours: red red blue; green red blue; blue green.`"""
+    text, values = "", list[tuple[str, range]]()
+    for number, slot in enumerate(SLOTS[layout]):
+        for attribute in (each for each in slot.attributes if each != "number"):
+            shown = [cell.scene[number][attribute] for cell in cells]
+            text += f"{explain.label(layout, number, attribute).capitalize()}s: "
+            start = len(text)
+            text += f"{explain.in_rows(shown)}.\n"
+            values += _located(((attribute, value) for value in shown), text, start)
+    return Naming(tuple(cell.picture for cell in cells), text.rstrip(), tuple(values))
+
+
+def _located(said: Iterable[tuple[str, str]], text: str, start: int = 0) -> tuple[tuple[str, range], ...]:
+    found = []
+    for attribute, value in said:
+        word = explain.word(value)
+        start = text.index(word, start) + len(word)
+        found.append((attribute, range(start - len(word), start)))
+    return tuple(found)
