@@ -199,7 +199,9 @@ def chat_for(sample: Sample, prompt: Prompt, descriptions: Sequence[str] | None 
 
     def say(words: str) -> None:
         follows_cell = in_cells and content[-1]["type"] == "image"  # a line break after each of 12 images adds up
-        if words:
+        if content[-1]["type"] == "text" and not descriptions:
+            content[-1] = text_part(content[-1]["text"] + words)
+        elif words:
             content.append(text_part(words.removeprefix("\n") if follows_cell else words))
 
     for letter, index in zip(sample.letters, sample.order, strict=True):

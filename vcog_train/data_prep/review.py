@@ -11,9 +11,6 @@ import jinja2
 from vcog_train.chat import Sample, write_thought
 from vcog_train.data_prep.manifest import LeftOut
 from vcog_train.files import write_text
-from vcog_train.puzzles.images import Picture, png_bytes
-
-_LARGEST = 1536  # pixels across
 
 
 def write_review(
@@ -30,7 +27,7 @@ def write_review(
         for picture in sample.pictures:
             if picture.digest not in places:
                 places[picture.digest] = len(images)
-                images.append(base64.b64encode(_shown(picture)).decode())
+                images.append(base64.b64encode(picture.png).decode())
         puzzle = sample.puzzle
         rows.append(
             {
@@ -52,11 +49,3 @@ def write_review(
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(source)
     shown = Counter(row["split"] for row in rows)
     write_text(path, template.render(rows=rows, images=" ".join(images), counts=counts, shown=shown, left_out=left_out))
-
-
-def _shown(picture: Picture) -> bytes:
-    if max(picture.size) <= _LARGEST:
-        return picture.png
-    image = picture.load()
-    image.thumbnail((_LARGEST // 2, _LARGEST // 2))
-    return png_bytes(image)

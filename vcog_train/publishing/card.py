@@ -8,6 +8,7 @@ import yaml
 
 from vcog_train.config import Grpo
 from vcog_train.publishing.card_example import Example
+from vcog_train.puzzles.images import LARGE_PIXELS, REDUCED_PIXELS
 from vcog_train.runs.export_record import CardScore, ExportDetails, ExportRecord
 from vcog_train.suites import CUSTOM, MARS, RAVEN_NOTE, RAVEN_SPLIT, Benchmark, benchmark_named
 
@@ -43,6 +44,8 @@ def model_card(record: ExportRecord) -> str:
         prompt=record.prompt,
         shown=record.shown,
         example=Example.of(record.shown, record.prompt),
+        large_pixels=LARGE_PIXELS,
+        reduced_pixels=REDUCED_PIXELS,
         metadata=yaml.safe_dump(_metadata(record), sort_keys=False),
         this_folder=_THIS_FOLDER,
         licences=dict.fromkeys(benchmark.licence_note for benchmark in _benchmarks(record)),

@@ -9,7 +9,7 @@ from PIL import Image
 
 from vcog_train.errors import UserError
 from vcog_train.puzzles.cutting import CLEAR, SEARCHED, ink_of, locate, on_canvas
-from vcog_train.puzzles.images import MAX_PIXELS, Picture
+from vcog_train.puzzles.images import Picture, reduction
 
 SIDES = {3: 2, 8: 3}  # of a matrix, by the number of cells that it shows
 
@@ -24,14 +24,11 @@ def assemble(cells: Sequence[Picture]) -> Picture:
 
 
 def _assembled(cells: tuple[Picture, ...]) -> Image.Image:
-    """No line is drawn and no pixel is resampled, so cells that were cut from a matrix give that matrix again."""
+    """No line is drawn, so cells that were cut from a matrix give that matrix again."""
     images, side = [cell.load() for cell in cells], SIDES[len(cells)]
+    factor = reduction(side**2 * max(image.width for image in images) * max(image.height for image in images))
+    images = [image.reduce(factor) for image in images]
     width, height = max(image.width for image in images), max(image.height for image in images)
-    if width * height * side**2 > MAX_PIXELS:
-        raise UserError(
-            f"{cells[0].name} and the other cells would make a matrix of more than {MAX_PIXELS:,} pixels, "
-            "the limit for an image: scale them down"
-        )
     matrix = Image.new("RGB", (side * width, side * height), "white")
     for place, image in enumerate(images):
         row, column = divmod(place, side)
@@ -55,17 +52,17 @@ def _cell(assembled: Picture, side: int, place: int) -> Image.Image:
     return cells_of(assembled.load(), side)[place]
 
 
-def recognised_side(matrix: Picture, option: tuple[int, int] | None) -> int | None:
+def recognised_side(matrix: Picture, option: tuple[int, int]) -> int | None:
     """2 or 3, if the picture divides in just that way into cells that show something. `option` is an option's size."""
     image = matrix.load()
     factor = max(1, max(image.size) // (2 * SEARCHED))
     ink = ink_of(image.reduce(factor))
-    size = (max(1, option[0] // factor), max(1, option[1] // factor)) if option else None
+    size = max(1, option[0] // factor), max(1, option[1] // factor)
     filled = {side: _filled(ink, side, size) for side in SIDES.values()}
     # Some rules leave a cell or two of a 3x3 matrix empty.
     open_ended = [side for side, cells in filled.items() if cells and not cells[-1] and sum(cells) >= 3 * (side - 1)]
     if len(open_ended) > 1:  # small elements leave room for either cut, but an option has the size of a cell
-        return 3 if option and 2.9 < image.width / option[0] < 3.5 else None
+        return 3 if 2.9 < image.width / option[0] < 3.5 else None
     if open_ended:
         return open_ended[0]
     # The missing cell may hold a question mark, but so may the last quarter of a larger matrix.

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import math
 import os
 import re
 import warnings
@@ -19,6 +20,8 @@ from vcog_train.files import StrPath
 from vcog_train.process import owns_process
 
 MAX_PIXELS = 25_000_000
+# A model reads far fewer pixels than a camera gives, and every stage would pay for the rest.
+LARGE_PIXELS, REDUCED_PIXELS = 2048**2, 1536**2
 FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "BMP", "GIF", "TIFF")
 MIN_SIDE = 8
 SUFFIXES = frozenset(
@@ -43,7 +46,21 @@ def _without_size_warning() -> AbstractContextManager[object]:
 
 
 def load_image(source: Path | bytes, name: str = "") -> Image.Image:
-    """Decode by content, apply EXIF rotation and put transparency on white."""
+    """Decode by content, apply EXIF rotation, put transparency on white, and scale a very large picture down."""
+    return _reduced(_decoded(source, name))
+
+
+def reduction(pixels: int) -> int:
+    """By how many times the sides of an image of so many pixels are made shorter."""
+    return math.ceil(math.sqrt(pixels / REDUCED_PIXELS)) if pixels > LARGE_PIXELS else 1
+
+
+def _reduced(image: Image.Image) -> Image.Image:
+    factor = reduction(image.width * image.height)
+    return image.reduce(factor) if factor > 1 else image
+
+
+def _decoded(source: Path | bytes, name: str) -> Image.Image:
     name = name or (str(source) if isinstance(source, Path) else "an image")
     too_large = UserError(f"{name} has more than {MAX_PIXELS:,} pixels, the limit for an image")
     try:
@@ -154,7 +171,7 @@ class Picture:
         if isinstance(image, Picture):
             return image
         if isinstance(image, Image.Image):
-            return cls.from_image("image", _as_rgb(ImageOps.exif_transpose(image), False, "an image"))
+            return cls.from_image("image", _reduced(_as_rgb(ImageOps.exif_transpose(image), False, "an image")))
         if not isinstance(image, str | os.PathLike):
             raise UserError(f"an image must be a PIL image or a file's path, not {type(image).__name__}")
         return cls.from_file(Path(image).expanduser())
@@ -173,7 +190,7 @@ class Picture:
 
     @classmethod
     def from_stored(cls, name: str, png: bytes, digest: str) -> "Picture":
-        return cls(name, partial(load_image, png, name), stored=(png, digest))
+        return cls(name, partial(_decoded, png, name), stored=(png, digest))
 
     @classmethod
     def encoded(cls, name: str, image: Image.Image) -> "Picture":

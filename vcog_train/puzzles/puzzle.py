@@ -172,7 +172,7 @@ class Puzzle:
             return self.grid or 3
         if not self.option_pictures:  # the picture may hold the options too
             return None
-        return recognised_side(self.matrix, max(option.size for option in self.option_pictures))
+        return recognised_side(self.matrix, self.option_pictures[0].size)
 
     @cached_property
     def cell_pictures(self) -> tuple[Picture, ...]:
