@@ -4,7 +4,7 @@ import csv
 import json
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -39,7 +39,7 @@ def column_name(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().lower())
 
 
-def read_rows(path: Path, known: Collection[str]) -> Iterator[Row]:
+def read_rows(path: Path, known: Collection[str]) -> Generator[Row, None, None]:
     """Without empty rows. `known` are the columns that the caller reads, by which the header is told from a title."""
     if not path.is_file():
         raise UserError(f"{path} is a folder, not a file" if path.is_dir() else f"{path} does not exist")

@@ -33,7 +33,7 @@ def reversed_thought(reasoning):
 def read(tmp_path):
     def read(puzzle=PUZZLE, **fields):
         (tmp_path / "notes.jsonl").write_text("\n" + json.dumps({"id": ID} | fields))
-        return reversed_thought(from_file(tmp_path / "notes.jsonl", [puzzle])[ID])
+        return reversed_thought(from_file(tmp_path / "notes.jsonl", [puzzle])[ID].reasoning)
 
     return read
 
@@ -104,9 +104,20 @@ def test_names_of_options_follow_the_shuffle_and_other_words_stay(read, text, ex
             "Options B-D fail.",
             "Options [[B]] to [[D]] fail.",
         ),
-        *("Option 2 is blue.", "The first\xa0option fits.", "T1 fits.", "See tf1_2_T1_ss1_md.", "See other.png."),
-        *("The answer is letter B.", "[[4]]", "[[E]]", "Option E fits.", "<think>Red</think>", "<ANSWER>"),
+        *("Option 2 is blue.", "The first option fits.", "T1 fits.", "The answer is letter B."),
+        *("Only (A) fits, so A is correct.", "The last candidate is blue."),
     ],
+)
+def test_text_that_might_not_follow_a_shuffle_keeps_the_order(tmp_path, text):
+    (tmp_path / "notes.jsonl").write_text(json.dumps({"id": ID, "reasoning": text, "annotator": "kim"}))
+    written = from_file(tmp_path / "notes.jsonl", [PUZZLE])[ID]
+    in_order = Sample(replace(PUZZLE, reasoning=written.reasoning), (0, 1, 2, 3))
+    assert written.fixed_order and write_thought(in_order) == text.replace("[[", "").replace("]]", "")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["See tf1_2_T1_ss1_md.", "See other.png.", "[[4]]", "[[E]]", "Option E fits.", "<think>Red</think>", "<ANSWER>"],
 )
 def test_text_that_could_go_wrong_is_refused_by_line(read, text):
     with pytest.raises(UserError, match=r"notes\.jsonl, line 2: "):
@@ -124,7 +135,7 @@ def test_a_number_that_is_both_a_count_and_a_file_name_is_refused(read):
     ("fields", "message"),
     [
         ({"id": "md_tf1_1_M_ss2"}, f"Did you mean {ID}"),
-        ({"id": None}, '"id" is missing'),
+        ({"id": None, "reasoning": "Red."}, '"id" is missing'),
         ({"resoning": "Red."}, "Did you mean reasoning"),
         ({"reasoning": "Red.", "answer": "B"}, f"key of {ID} is A"),
         ({"reasoning": ["Red."]}, "must be text"),
@@ -143,7 +154,7 @@ def test_a_list_saved_on_windows_and_a_repeated_id(tmp_path):
     path, record = tmp_path / "notes.json", {"ID": f"{ID} ", "Options": VERDICTS, "answer": None}
     path.write_text(json.dumps([record], indent=1), encoding="utf-8-sig", newline="\r\n")
     found = from_file(path, [PUZZLE, replace(PUZZLE, id="unannotated")])
-    assert {name: reasoning.verdicts for name, reasoning in found.items()} == {ID: tuple(VERDICTS.values())}
+    assert {name: written.reasoning.verdicts for name, written in found.items()} == {ID: tuple(VERDICTS.values())}
     path.write_text(json.dumps([record, record]))
     with pytest.raises(UserError, match=r"entry 2: .* already annotated in .*entry 1"):
         from_file(path, [PUZZLE])

@@ -167,7 +167,7 @@ def test_eight_numbered_options_are_raven_only_in_ravens_folders(tmp_path):
         assert [(p.id, p.benchmark, p.split) for p in read(source)] == [(row["id"], "raven", "raven") for row in rows]
     assert read(tmp_path / "hub/raven/1")[0].id == rows[1]["id"]
     for puzzle in read(tmp_path / "raven-like"):
-        assert (puzzle.benchmark, puzzle.split, puzzle.template) == ("custom", None, f"custom-{puzzle.matrix.digest}")
+        assert (puzzle.own_set, puzzle.split, puzzle.template) == (True, None, f"custom-{puzzle.matrix.digest}")
     (tmp_path / "hub/raven/1/choice/image/7.png").unlink()
     assert "option 7 is missing" in refusal(tmp_path / "hub")
 

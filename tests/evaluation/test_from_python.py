@@ -44,7 +44,7 @@ def test_all_of_a_list_is_scored_in_its_order_and_comes_back_as_it_was_stored(pu
 
 
 def test_a_list_that_makes_no_score_is_refused(puzzles):
-    for listed, message in [([], "empty"), (puzzles[:1] * 2, "2 puzzles have the id"), (["a"], "type str")]:
+    for listed, message in [([], "empty"), (puzzles[:1] * 2, "2 puzzles have the id"), ([puzzles[0], "a"], "type str")]:
         with pytest.raises(UserError, match=message):
             evaluate("random", listed)
     with pytest.raises(UserError, match="all of a list is scored"):

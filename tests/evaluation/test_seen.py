@@ -68,9 +68,9 @@ def test_copies_count_as_seen_and_stay_out_of_the_headline(form, run, vcog, tmp_
         write_own(test, [number], change, name="renamed{}", suffix="jpg")
     printed, seen = scored(vcog, model, tmp_path / "set", tmp_path / "scores", "eval.max_new_tokens=1", *base)
     assert seen == {name: name.startswith("renamed") for name in seen} and len(seen) == 9
-    result = metrics(tmp_path / "scores")["benchmarks"]["custom"]
+    result = metrics(tmp_path / "scores")["benchmarks"]["set"]
     assert (result["total"], result["including_seen"]["total"], result["by_training"]["seen"]["total"]) == (4, 9, 5)
-    assert "/4; 95% interval" in next(line for line in printed.splitlines() if line.startswith("custom:"))
+    assert "/4; 95% interval" in next(line for line in printed.splitlines() if line.startswith("set:"))
 
 
 def test_a_blank_matrix_does_not_hide_what_was_seen(own, run, vcog, tmp_path):

@@ -1,5 +1,8 @@
 """Where puzzles and their reasoning come from."""
 
+import json
+import os
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
@@ -8,6 +11,8 @@ from vcog_train.config.evaluation import Api
 from vcog_train.config.section import Section, setting
 
 Kind = Literal["cycles", "counts", "progressions", "arithmetic", "sets"]
+TABLE_SETTINGS = ("columns", "image_root", "answer_base", "option_count")  # of `Data`
+SET_SETTINGS = (*TABLE_SETTINGS, "benchmark", "grid")  # those that describe one source, and no other
 DEFAULT_SOURCE = "hf:IrohXu/VCog-Bench@0e0a5586c4b3361831f0272b69646eadd8f477a8"
 
 
@@ -60,21 +65,73 @@ class Teacher(Api):
     max_new_tokens: int | None = setting(None, "Tokens for a reply, thinking included; by default, plenty", ge=1)
 
 
+class Columns(Section):
+    """A table's own names for its columns. An empty name leaves that column unread."""
+
+    matrix: str | None = setting(None, "The matrix or the composite; by default matrix, image or image_path")
+    image: str | None = setting(None, "The same as data.columns.matrix")
+    cells: tuple[str, ...] | None = setting(None, "The shown cells: one column with a list, or a column for each")
+    options: tuple[str, ...] | None = setting(None, "One column with a list, or one for each; by default also A, B...")
+    answer: str | None = setting(None, "The key: a letter, an option's file name or text, or a number")
+    id: str | None = setting(None, "By default id or index. Without one, rows are numbered from 0")
+    split: str | None = setting(None, "Train, validation or test")
+    template: str | None = setting(None, "Puzzles of one template are dealt to one split")
+    level: str | None = setting(None, "The difficulty, as a number or a word")
+    category: str | None = setting(None, "Any label to break the scores down by")
+    question: str | None = setting(None, "What the prompt asks about this puzzle")
+    reasoning: str | None = setting(None, "The text to train on inside <think>")
+
+
+def _as_number(value: object) -> object:
+    return int(value) if isinstance(value, str) and value.isdecimal() else value
+
+
+def _as_one_text(value: object) -> object:
+    """A list is kept as JSON, which `listed` reads whatever its names hold."""
+    return json.dumps([str(each) for each in value]) if isinstance(value, list | tuple) else value
+
+
+def listed(text: str) -> list[str]:
+    """The sources or names in `a,b` or `[a, b]`. A path that exists is one, whatever is in its name."""
+    if os.path.exists(text):  # noqa: PTH110 (`Path.exists` raises for a name that is too long)
+        return [text]
+    with suppress(json.JSONDecodeError):
+        if isinstance(names := json.loads(text), list):
+            return [str(name) for name in names]
+    if "," not in text and not (text.startswith("[") and text.endswith("]")):
+        return [text]
+    return [name.strip(" '\"") for name in text.strip("[] ").split(",") if name.strip()]
+
+
 class Data(Section):
     """The puzzles."""
 
-    source: str = setting(DEFAULT_SOURCE, "A folder, a zip, hf:OWNER/NAME[@REVISION] or generated", min_length=1)
+    source: Annotated[str, BeforeValidator(_as_one_text)] = setting(
+        DEFAULT_SOURCE,
+        "A table, a folder, a zip, hf:OWNER/NAME[@REVISION] or generated; to score several, a,b",
+        min_length=1,
+    )
+    benchmark: Annotated[str | None, BeforeValidator(_as_one_text)] = setting(
+        None, "The name of your own set in scores; by default, its file's or folder's"
+    )
+    grid: Annotated[Literal["auto", 2, 3], BeforeValidator(_as_number)] = setting(
+        "auto", "How many cells wide your own matrices are; by default, as their pictures show"
+    )
+    image_root: str | None = setting(None, "Where a table's relative paths start; by default, the table's folder")
+    answer_base: int | None = setting(None, "What a table's numeric answers call the first option", ge=0, le=1)
+    option_count: int | None = setting(None, "The options in the picture, for a table that lists none", ge=2, le=16)
     split: Literal["templates", "paper", "none", "recoloured_test", "recoloured_train"] = setting(
         "templates", "How puzzles are dealt. With templates, a split that the source states is kept"
     )
     split_seed: int = setting(0, "Decides the deal; a continued run keeps its parent's", ge=0)
     reasoning: Literal["solver", "descriptions", "teacher", "file", "none"] = setting(
-        "solver", "Where the text inside <think> comes from"
+        "solver", "Where the text inside <think> comes from; if not given, a table's own comes first"
     )
     think: bool = setting(True, "If false, the puzzles that have reasoning are trained on their answers alone")
     contrast: bool = setting(False, "The solver's reasoning sets each wrong value against the one needed")
-    annotations: str | None = setting(None, "The JSON Lines file for data.reasoning=file")
+    annotations: str | None = setting(None, "The table of texts for data.reasoning=file, if the source has none")
     limit: int | None = setting(None, "The most puzzles of each split, spread over templates", ge=1)
+    columns: Columns = Columns()
     generator: Generator = Generator()
     curriculum: Curriculum = Curriculum()
     teacher: Teacher = Teacher()

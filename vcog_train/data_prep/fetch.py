@@ -1,4 +1,4 @@
-"""Turns a folder, a zip or `hf:OWNER/NAME` into a local folder."""
+"""Turns a folder, a zip or `hf:OWNER/NAME` into a local folder. A table is read where it lies."""
 
 import zipfile
 import zlib
@@ -6,6 +6,8 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
+from vcog_train import tables
+from vcog_train.config.data import listed
 from vcog_train.errors import UserError
 from vcog_train.files import cache_folder, file_digest, staged
 
@@ -22,8 +24,16 @@ def fetch(source: str) -> Path:
         return download(source.removeprefix("hf:"))
     path = Path(source).expanduser()
     if not path.exists():
-        raise UserError(f"data.source={source} does not exist. Give a folder, a zip, hf:OWNER/NAME or 'generated'")
-    return path.resolve() if path.is_dir() else unpack(path)
+        if len(listed(source)) > 1:
+            raise UserError(f"data.source={source} names several sources, which only `vcog eval` takes: give one")
+        raise UserError(
+            f"data.source={source} does not exist. Give a table, a folder, a zip, hf:OWNER/NAME or 'generated'"
+        )
+    if path.is_dir() or path.suffix.lower() in tables.SUFFIXES:
+        return path.resolve() if path.is_dir() else path.absolute()  # a link's images lie beside the link
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".txt"):
+        raise UserError(f"{path} is not read as a table: save it as one of {', '.join(tables.SUFFIXES)}")
+    return unpack(path)
 
 
 def unpack(archive: Path) -> Path:

@@ -20,9 +20,9 @@ from vcog_train.symbolic.generator.generate import generate, split_sizes
 
 @dataclass(frozen=True, repr=False)
 class Generated(Sequence[Puzzle]):
-    """The puzzles of a folder that was just written, split after split. Each is drawn again when it is asked for."""
+    """The puzzles that were just written, split after split. Each is drawn again when it is asked for."""
 
-    folder: Path
+    folder: Path  # or the table
     settings: Generator
     counts: dict[str, int]
 

@@ -60,6 +60,7 @@ class Manifest(Stored, frozen=True):
     counts: dict[str, int] = Field(default_factory=dict)
     templates: dict[str, list[str]] = Field(default_factory=dict)
     left_out: list[LeftOut] = Field(default_factory=list)
+    kept_in_order: dict[str, int] = Field(default_factory=dict)  # for their reasoning's sake, by their keys' letters
     files: dict[str, str] = Field(default_factory=dict)  # the digest of each split's file
     overlap: Overlap | None = None
 

@@ -29,7 +29,7 @@ class _Entry:
     def of(cls, puzzle: Puzzle) -> "_Entry":
         puzzle = recognised(puzzle)
         assert puzzle.sketch
-        pixels = digest_of([puzzle.matrix.digest, sorted(option.digest for option in puzzle.options)])
+        pixels = digest_of([puzzle.matrix.digest, sorted(option.digest for option in puzzle.options), puzzle.question])
         return cls(puzzle.id, rules_of(puzzle.template), pixels, puzzle.matrix.digest, puzzle.sketch)
 
 

@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,18 +19,20 @@ from vcog_train.data_prep.manifest import LeftOut, Manifest, Settings
 from vcog_train.data_prep.overlap import describe_overlap, find_overlap
 from vcog_train.data_prep.prepared import Prepared, write_manifest, write_split
 from vcog_train.data_prep.reasoning import teacher
-from vcog_train.data_prep.reasoning.annotations import from_descriptions, from_file
+from vcog_train.data_prep.reasoning.annotations import FIELDS, from_descriptions
+from vcog_train.data_prep.reasoning.given import Given, describe_kept_in_order, given_reasoning, with_given
 from vcog_train.data_prep.recognition import recognised
 from vcog_train.data_prep.review import write_review
 from vcog_train.data_prep.selection import Selection
 from vcog_train.data_prep.splits import SPLITS, TRAINED
 from vcog_train.errors import UserError
-from vcog_train.files import cache_folder, digest_of, read_text, staged
+from vcog_train.files import cache_folder, digest_of, staged
 from vcog_train.parallel import parallel_map
 from vcog_train.puzzles.images import Picture
-from vcog_train.puzzles.puzzle import Puzzle, Reasoning
+from vcog_train.puzzles.puzzle import LETTERS, Puzzle
 from vcog_train.remote.public import served_name
 from vcog_train.suites import GENERATED, RAVEN_SPLIT
+from vcog_train.tables import read_rows
 from vcog_train.version import code_digest
 
 log = logging.getLogger(__name__)
@@ -44,12 +46,11 @@ class _Tally:
     templates: dict[str, set[str]] = field(default_factory=lambda: {split: set() for split in SPLITS})
     benchmarks: set[str] = field(default_factory=set)
     left_out: list[LeftOut] = field(default_factory=list)
+    kept_in_order: Counter[str] = field(default_factory=Counter)
     first_with: dict[str, str] = field(default_factory=dict)  # a puzzle's name and pixels -> the first id with them
 
 
 def check_settings(data: Data) -> None:
-    if data.reasoning == "file" and not data.annotations:
-        raise UserError("data.reasoning=file needs data.annotations=FILE")
     if data.annotations and data.reasoning != "file":
         raise UserError(f"data.annotations is read only with data.reasoning=file, not {data.reasoning}")
     if data.contrast and data.reasoning not in ("solver", "none"):
@@ -57,13 +58,13 @@ def check_settings(data: Data) -> None:
     if data.reasoning == "teacher":
         teacher.check_settings(data.teacher)
     if data.annotations:
-        read_text(Path(data.annotations))
+        next(read_rows(Path(data.annotations), FIELDS), None)  # it is there, and can be opened
 
 
 def prepare(selection: Selection, folder: Path, seed: int) -> Prepared:
     """Fill an empty folder. `seed` orders the options in the rows; training shuffles them afresh."""
     data, tally = selection.data, _Tally()
-    given = _given_reasoning(selection)
+    given = given_reasoning(selection)
     for split, loaded in _loaded(selection, SPLITS, data.reasoning):
         puzzles = _kept(split, loaded, given, data, tally)
         write_split(folder, split, (Sample.shuffled(puzzle, seed) for puzzle in puzzles), data.thinks)
@@ -108,6 +109,7 @@ def _manifest(selection: Selection, tally: _Tally, seed: int) -> Manifest:
         resembles_raven=selection.resembles_raven,
         counts=counts,
         templates={split: sorted(tally.templates[split]) for split in counts if split != RAVEN_SPLIT},
+        kept_in_order=dict(sorted(tally.kept_in_order.items())),
         left_out=left_out_before + tally.left_out,
     )
 
@@ -146,7 +148,7 @@ def load_for_scoring(selection: Selection, splits: Sequence[str], with_scenes: b
 
 def load_split(selection: Selection, splits: Sequence[str]) -> list[Puzzle]:
     """With clean pictures, each puzzle once, and with the reasoning that `data.reasoning` has for it, if any."""
-    given, tally = _given_reasoning(selection), _Tally()
+    given, tally = given_reasoning(selection), _Tally()
     keep_all = selection.data.model_copy(update={"reasoning": "none"})
     loaded = _loaded(selection, splits, selection.data.reasoning)
     return [
@@ -159,7 +161,8 @@ def describe(prepared: Prepared) -> str:
     counts = ", ".join(f"{count} {split}" for split, count in manifest.counts.items())
     left_out = f"; {len(manifest.left_out)} left out (see manifest.json)" if manifest.left_out else ""
     reasoning = manifest.settings.reasoning if manifest.settings else "none"
-    return "\n".join([f"Puzzles: {counts}{left_out}. Reasoning: {reasoning}.", *describe_overlap(manifest.overlap)])
+    remarks = [*describe_kept_in_order(manifest.kept_in_order), *describe_overlap(manifest.overlap)]
+    return "\n".join([f"Puzzles: {counts}{left_out}. Reasoning: {reasoning}.", *remarks])
 
 
 def _loaded(
@@ -200,28 +203,16 @@ def _load(source: str | None, contrast: bool, puzzle: Puzzle) -> tuple[Puzzle, s
     return replace(puzzle, reasoning=explain(solution.symbols, contrast), scenes=solution.symbols.to_json()), ""
 
 
-def _given_reasoning(selection: Selection) -> Mapping[str, Reasoning | str]:
-    data = selection.data
-    if selection.origin:
-        return {}
-    if data.reasoning == "file":
-        everything = selection.everything or list(selection.all())
-        return from_file(Path(str(data.annotations)), everything)
-    if data.reasoning == "teacher":
-        return teacher.teach([puzzle for split in TRAINED for puzzle in selection.splits[split]], data.teacher)
-    return {}
-
-
 def _kept(
     split: str,
     loaded: Iterator[tuple[Puzzle, str]],
-    given: Mapping[str, Reasoning | str],
+    given: Given,
     data: Data,
     tally: _Tally,
 ) -> Iterator[Puzzle]:
     for puzzle, reason in loaded:
-        if isinstance(found := given.get(puzzle.id, reason), Reasoning):
-            puzzle = replace(puzzle, reasoning=found)
+        found = given.get(puzzle.id, reason)
+        puzzle = with_given(puzzle, split, found)
         # A copy has the same name too. MaRs-VQA itself has equal puzzles under different names, and they all count.
         name = puzzle.id if puzzle.benchmark == GENERATED.name else puzzle.id.rpartition("/")[2]
         shown = [part.digest for part in (puzzle.matrix, *puzzle.options)]
@@ -235,4 +226,6 @@ def _kept(
             tally.counts[split] += 1
             tally.templates[split].add(puzzle.template)
             tally.benchmarks.add(puzzle.benchmark)
+            if puzzle.fixed_order:
+                tally.kept_in_order[LETTERS[puzzle.key]] += 1
             yield puzzle

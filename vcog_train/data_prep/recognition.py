@@ -8,6 +8,7 @@ from tqdm import tqdm
 from vcog_train.parallel import parallel_map
 from vcog_train.puzzles.puzzle import CUSTOM, Puzzle
 from vcog_train.suites.mars import mars_rules
+from vcog_train.symbolic.scenes import SLOTS
 
 
 def recognised(puzzle: Puzzle) -> Puzzle:
@@ -39,4 +40,6 @@ def rules_of(template: str) -> str:
 
 
 def has_known_rules(template: str) -> bool:
-    return "=" in rules_of(template)
+    """As against a label of the user's, such as `angle=90`."""
+    layout, _, rules = rules_of(template).partition("/")
+    return layout in SLOTS and "=" in rules

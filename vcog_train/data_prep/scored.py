@@ -23,6 +23,8 @@ def to_score(selection: Selection, settings: Eval, seen: Seen | None) -> tuple[S
         selection = _all_unless_trained_on(selection, seen)
     if splits := [name for name in wanted_splits(settings, selection.data.split) if selection.splits[name]]:
         return selection, splits
+    if settings.split == "auto" and selection.tables and selection.splits["validation"]:
+        return selection, ["validation"]  # many benchmarks withhold their test keys
     name = "test" if settings.split == "auto" else settings.split
     raise UserError(f"no puzzle of the source is in the {name} split. To score all of them, use eval.split=all")
 
@@ -51,4 +53,4 @@ def _was_trained_on(train: list[Puzzle], test: list[Puzzle], seen: Seen) -> bool
 
 
 def _is_unsplit(puzzle: Puzzle) -> bool:
-    return puzzle.benchmark == "custom" and puzzle.split is None
+    return puzzle.own and puzzle.split is None

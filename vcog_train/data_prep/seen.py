@@ -1,17 +1,24 @@
 """What a model was trained on, known by content: the rules, and a sketch of each matrix in place of its picture."""
 
 import base64
+import re
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vcog_train.config import Generator
 from vcog_train.data_prep.prepared import Prepared, is_prepared
 from vcog_train.data_prep.recognition import has_known_rules, recognised, rules_of
-from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.data_prep.sources.places import split_named
+from vcog_train.data_prep.splits import has_stated_template
+from vcog_train.parallel import parallel_map
+from vcog_train.puzzles.puzzle import Puzzle, custom_template
 from vcog_train.runs.layout import DATA
 from vcog_train.runs.record import RunRecord, SeenRecord
-from vcog_train.suites import CUSTOM, RAVEN_SPLIT
+from vcog_train.suites import RAVEN_SPLIT
+
+_IN_SET = "::"  # between the name of a user's set and that of a template which it states
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,9 @@ class Seen:
     def of(cls, puzzles: Iterable[Puzzle]) -> "Seen":
         found = [recognised(puzzle) for puzzle in puzzles]
         sketches = sorted({puzzle.sketch for puzzle in found if puzzle.sketch})
-        return cls(frozenset(puzzle.template for puzzle in found), tuple(sketches))
+        templates = {puzzle.template for puzzle in (*found, *_by_content(found))}
+        labels = {_label(puzzle) for puzzle in found if has_stated_template(puzzle)}
+        return cls(frozenset(templates | labels), tuple(sketches))
 
     @classmethod
     def read(cls, record: RunRecord, run: Path | None) -> "Seen":
@@ -71,17 +80,23 @@ class Seen:
 
         sketches = [recognised(puzzle).sketch or b"" for puzzle in puzzles]
         found = {index for index, _ in near_copies(sketches, self.sketches)}
-        return found | {
-            n for n, puzzle in enumerate(puzzles) if f"{CUSTOM.name}-{puzzle.matrix.digest}" in self.templates
-        }
+        return found | {n for n, puzzle in enumerate(puzzles) if custom_template(puzzle.matrix) in self.templates}
 
     def among(self, puzzles: Sequence[Puzzle]) -> list[bool | None]:
-        """For each, whether its matrix or its rules were trained on. None where that cannot be known."""
+        """For each, whether its matrix, its rules or its template were trained on. None where that cannot be known."""
         puzzles = [recognised(puzzle) for puzzle in puzzles]
         copies, rules = self.copies(puzzles), set(map(rules_of, self.templates))
+        # A set that has a trained puzzle under its trained label is the trained set, whatever it is called now.
+        labels = {template.partition(_IN_SET)[2] for template in self.templates}
+        renamed = {puzzles[index].benchmark for index in copies if puzzles[index].template in labels}
+
+        def is_label_trained(puzzle: Puzzle) -> bool:
+            is_renamed = puzzle.benchmark in renamed and puzzle.template in labels
+            return has_stated_template(puzzle) and (is_renamed or _label(puzzle) in self.templates)
+
         return [
-            index in copies or rules_of(puzzle.template) in rules or self._unlisted(puzzle)
-            for index, puzzle in enumerate(puzzles)
+            index in copies or is_label_trained(puzzle) or rules_of(read.template) in rules or self._unlisted(read)
+            for index, (puzzle, read) in enumerate(zip(puzzles, _by_content(puzzles), strict=True))
         ]
 
     def _unlisted(self, puzzle: Puzzle) -> bool | None:
@@ -93,4 +108,22 @@ class Seen:
         if rules not in self.never_streamed and any(may_draw(settings, rules) for settings in self.curricula):
             return True
         is_streamed_unknown = bool(self.never_streamed) and rules not in self.never_streamed
-        return None if not self.complete and (puzzle.benchmark == CUSTOM.name or is_streamed_unknown) else False
+        return None if not self.complete and (puzzle.own or is_streamed_unknown) else False
+
+
+def _label(puzzle: Puzzle) -> str:
+    """A stated template with its set's name. `mine_train` and `mine_test` are one set."""
+    words = re.findall(r"[^\W_]+", puzzle.benchmark.lower())
+    return "-".join(word for word in words if not split_named(word)) + _IN_SET + puzzle.template
+
+
+def _by_content(puzzles: Sequence[Puzzle]) -> list[Puzzle]:
+    """With the template that each would have if it stated none, since only that can be compared with other sets'."""
+    stated = [puzzle for puzzle in puzzles if has_stated_template(puzzle)]
+    read = parallel_map(_without_label, stated, len(stated) // 2)
+    with closing(read):
+        return [next(read) if has_stated_template(puzzle) else puzzle for puzzle in puzzles]
+
+
+def _without_label(puzzle: Puzzle) -> Puzzle:
+    return recognised(replace(puzzle, template=custom_template(puzzle.matrix), sketch=None))

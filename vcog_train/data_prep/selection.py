@@ -1,26 +1,30 @@
 """The puzzles that a recipe's `data` section asks for, before any image is decoded."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import overload
 
 from vcog_train.config import Data, Generator
+from vcog_train.config.data import TABLE_SETTINGS
 from vcog_train.data_prep.fetch import fetch
 from vcog_train.data_prep.hub.cache import Snapshot
 from vcog_train.data_prep.hub.contents import Contents, download_all
 from vcog_train.data_prep.hub.outline import Outline
 from vcog_train.data_prep.prepared import Prepared, is_prepared
 from vcog_train.data_prep.recognition import recognise_users
-from vcog_train.data_prep.sources import Source, read_folder
-from vcog_train.data_prep.sources.generated import GENERATED_JSON, GeneratedManifest
-from vcog_train.data_prep.splits import SPLITS, limited, split_source
+from vcog_train.data_prep.sources import Source, read_folder, with_templates
+from vcog_train.data_prep.sources.generated import GENERATED_JSON, GeneratedManifest, generator_of
+from vcog_train.data_prep.sources.table_pictures import Embedded
+from vcog_train.data_prep.splits import SPLITS, has_stated_template, limited, split_source, worth_opening
 from vcog_train.errors import UserError
 from vcog_train.files import digest_of, file_digest
+from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.runs.inheriting import held_out_counts
 from vcog_train.suites import GENERATED
+from vcog_train.suites.raven import OWN_SUFFIX
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ class Selection:
     everything: Sequence[Puzzle] = ()  # the source's puzzles before `data.limit`; those left on the Hub do not load
     origin: Prepared | None = None
     left_on_hub: dict[str, int] = field(default_factory=dict)  # the sizes of the splits that were not downloaded
+    passed_over: Sequence[Puzzle] = ()  # a table's rows that `data.limit` left unopened, which `everything` lacks
+    tables: Sequence[Path] = ()
 
     @property
     def public_name(self) -> str:
@@ -75,6 +81,9 @@ class Selection:
             return self.origin.manifest.resembles_raven
         if self.data.source == "generated":
             return self.data.generator.resembles_raven
+        if self.tables:
+            drawn_by = filter(None, map(generator_of, self.tables)) if self.splits["train"] else ()
+            return any(settings.resembles_raven for settings in drawn_by)
         paths = (puzzle.matrix.path for puzzle in self.splits["train"] if puzzle.benchmark == GENERATED.name)
         # FOLDER/train/0/question/image/question.png
         manifests = {folder / GENERATED_JSON for path in paths if path for folder in path.resolve().parents[4:5]}
@@ -93,14 +102,32 @@ class Selection:
             content = [self.origin.manifest.files, [puzzle.id for puzzle in self.all()]]
         else:
             digest = cache(file_digest)
-            content = []
-            for puzzle in self.all():
-                pictures = [digest(each.path) if each.path else each.digest for each in puzzle.pictures]
-                content.append((puzzle.id, puzzle.key, puzzle.descriptions, pictures))
+            content = [_content(puzzle, digest) for puzzle in self.all()]
         annotations: object = None
         if self.data.annotations:  # a prepared folder has its reasoning already, and the file is not read
             annotations = False if self.origin else file_digest(Path(self.data.annotations))
         return digest_of([content, [len(self.splits[split]) for split in SPLITS], annotations])
+
+
+def _content(puzzle: Puzzle, digest: Callable[[Path], str]) -> list[object]:
+    """Without decoding, where a picture is a file. Runs store this, so what only tables can say comes on top."""
+
+    def named(picture: Picture) -> str:
+        if picture.path:
+            return digest(picture.path)
+        return picture.load.digest if isinstance(picture.load, Embedded) else picture.digest
+
+    pictures = [*(puzzle.cells or [puzzle.matrix]), *puzzle.option_pictures]
+    content: list[object] = [puzzle.id, puzzle.key, puzzle.descriptions, [named(each) for each in pictures]]
+    stated = [
+        puzzle.question,
+        puzzle.category,
+        puzzle.reasoning.opening if puzzle.reasoning else None,
+        None if puzzle.has_option_images else [option.digest for option in puzzle.options],
+        puzzle.level if puzzle.own else None,
+        puzzle.template if has_stated_template(puzzle) else None,
+    ]
+    return [*content, stated] if any(each is not None for each in stated) else content
 
 
 def select(data: Data, explicit: Collection[str] | None = None, splits: Collection[str] = SPLITS) -> Selection:
@@ -109,22 +136,48 @@ def select(data: Data, explicit: Collection[str] | None = None, splits: Collecti
     `splits` names those that the job reads. The others may come back empty from a source on the Hub.
     """
     if data.source == "generated":
-        return _generated(data)
-    if data.source.startswith("hf:"):
-        return _from_hub(data, explicit, splits)
-    return _from_folder(fetch(data.source), data, explicit)
+        selection = _generated(data)
+    elif data.source.startswith("hf:"):
+        selection = _from_hub(data, explicit, splits)
+    else:
+        selection = _from_folder(fetch(data.source), data, explicit)
+    given = data.model_fields_set if explicit is None else explicit
+    if not (selection.tables or selection.origin):
+        require_no_table_settings(data, given)
+    return _with_own_reasoning(selection, given)
+
+
+def require_no_table_settings(data: Data, given: Collection[str]) -> None:
+    unread = [key for key in TABLE_SETTINGS if key in given and getattr(data, key) != getattr(Data(), key)]
+    if unread:
+        raise UserError(f"data.{unread[0]} would have no effect: it is for tables, and {data.source} is not one")
+
+
+def _with_own_reasoning(selection: Selection, given: Collection[str]) -> Selection:
+    """A table's `reasoning` column is used unless another source of reasoning is asked for."""
+    data = selection.data
+    if selection.origin or data.annotations:
+        return selection
+    is_written = bool(selection.tables) and any(puzzle.reasoning for puzzle in selection.everything)
+    if data.reasoning == "file" and not is_written:
+        raise UserError("data.reasoning=file needs data.annotations=FILE, or a table with a `reasoning` column")
+    if is_written and data.reasoning == "solver" and "reasoning" not in given and not data.contrast:
+        return replace(selection, data=data.model_copy(update={"reasoning": "file"}))
+    return selection
 
 
 def _from_folder(folder: Path, data: Data, explicit: Collection[str] | None) -> Selection:
     if is_prepared(folder):
         return from_prepared(Prepared.open(folder), data, explicit)
-    return _from_source(read_folder(folder, data.source), data)
+    return _from_source(read_folder(folder, data.source, data), data)
 
 
 def _from_source(source: Source, data: Data) -> Selection:
-    source = replace(source, puzzles=recognise_users(source.puzzles))
+    opened, passed_over = worth_opening(source.puzzles, data.limit) if source.tables else (source.puzzles, [])
+    source = replace(source, puzzles=recognise_users(with_templates(opened)))
     dealt = split_source(source, data)
-    return Selection(data, {name: limited(dealt[name], data.limit) for name in SPLITS}, source.puzzles)
+    splits: dict[str, Sequence[Puzzle]] = {name: limited(dealt[name], data.limit) for name in SPLITS}
+    return Selection(data, splits, source.puzzles, passed_over=passed_over, tables=source.tables)
 
 
 def _from_hub(data: Data, explicit: Collection[str] | None, splits: Collection[str]) -> Selection:
@@ -176,5 +229,14 @@ def from_prepared(prepared: Prepared, data: Data, explicit: Collection[str] | No
                 f"{prepared.folder} was prepared with data.{key}={value}, so data.{key}={getattr(data, key)} "
                 "needs the original source"
             )
+    is_named = "benchmark" in (data.model_fields_set if explicit is None else explicit)
+    if (
+        is_named
+        and data.benchmark
+        and {data.benchmark, data.benchmark + OWN_SUFFIX}.isdisjoint(prepared.manifest.benchmarks)
+    ):
+        raise UserError(
+            f"{prepared.folder} keeps the name that it was prepared under: data.benchmark needs the original source"
+        )
     splits: dict[str, Sequence[Puzzle]] = {name: limited(prepared.puzzles(name), data.limit) for name in SPLITS}
     return Selection(data.model_copy(update=own), splits, origin=prepared)

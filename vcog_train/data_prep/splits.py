@@ -10,7 +10,7 @@ from vcog_train.data_prep.recoloured import recoloured_training
 from vcog_train.data_prep.sources import Source
 from vcog_train.errors import UserError
 from vcog_train.files import digest_of
-from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.puzzles.puzzle import CUSTOM, Puzzle
 from vcog_train.suites import GENERATED, MARS, RAVEN_SPLIT, benchmark_named
 from vcog_train.suites.mars import mars_templates
 
@@ -20,6 +20,7 @@ SPLITS = ("train", "validation", "test", "ood", RAVEN_SPLIT)
 TRAINED = ("train", "validation")
 TESTED = ("test", "ood", RAVEN_SPLIT)
 ITEM_SET_SIZE = 480
+_DEALT_FOR_EACH, _LEAST_DEALT = 15, 60  # one puzzle in 15 is dealt to validation
 _SHARES = (("test", 1 / 3), ("validation", 2 / 5), ("train", 1))  # where each split's lots end
 
 
@@ -76,14 +77,31 @@ def _template_split(puzzles: list[Puzzle], seed: int) -> list[str]:
     names = [settled(puzzle) for puzzle in puzzles]
     if all(names):
         return [str(name) for name in names]
-    for group in _kin(puzzles):
+    groups = _kin(puzzles)
+    is_open = not any(names) and all(map(has_stated_template, puzzles))
+    for group in groups:
         members = [puzzles[index] for index in group]
         claims = {name for index in group if (name := names[index])} or _drawn(members, seed)
         # Training comes first, so that adding a copy of a puzzle never turns a trained one into a test.
         shared = next(split for split in SPLITS if split in claims)
         for index in group:
             names[index] = names[index] or shared
+    if is_open and len(groups) > 1 and not {"train", "test"} <= set(names):
+        return _dealt_in_turn(puzzles, groups, seed)
     return [str(name) for name in names]
+
+
+def _dealt_in_turn(puzzles: Sequence[Puzzle], groups: Sequence[list[int]], seed: int) -> list[str]:
+    """For a set with so few templates that their lots leave nothing to train on, or nothing to test."""
+    by_name = {min(puzzles[index].template for index in group): group for group in groups}
+    dealt = deal_templates(dict.fromkeys(by_name, 0), seed)
+    names = {index: dealt[name] for name, group in by_name.items() for index in group}
+    return [names[index] for index in range(len(puzzles))]
+
+
+def has_stated_template(puzzle: Puzzle) -> bool:
+    """Whether its template is a label of the user's, which means nothing outside its set."""
+    return puzzle.own and not (puzzle.template.startswith(f"{CUSTOM}-") or has_known_rules(puzzle.template))
 
 
 def _kin(puzzles: Sequence[Puzzle]) -> list[list[int]]:
@@ -114,7 +132,7 @@ def _drawn(kin: Sequence[Puzzle], seed: int) -> set[str]:
     def sketched(puzzle: Puzzle) -> float | None:
         return lot(puzzle.sketch, seed) if puzzle.sketch else None
 
-    lots = [hashed(puzzle) for puzzle in kin if has_known_rules(puzzle.template)]
+    lots = [hashed(puzzle) for puzzle in kin if has_known_rules(puzzle.template) or has_stated_template(puzzle)]
     lots = lots or [sketched(puzzle) or hashed(puzzle) for puzzle in kin]
     return {next(split for split, end in _SHARES if each <= end) for each in lots}
 
@@ -131,6 +149,19 @@ def _paper_split(puzzles: list[Puzzle], item_sets: Mapping[str, int]) -> list[st
             "https://osf.io/g96f4 and put the three in folders named set1, set2 and set3, or use data.split=templates"
         )
     return ["test" if number == 1 else "train" for number in sets]
+
+
+def worth_opening(puzzles: list[Puzzle], limit: int | None) -> tuple[list[Puzzle], list[Puzzle]]:
+    """Those that are enough to fill each split to `limit`, and the rest. Dealing decodes every puzzle that it gets."""
+    if limit is None:
+        return puzzles, []
+    by_split = defaultdict(list)
+    for puzzle in puzzles:
+        by_split[puzzle.split].append(puzzle)
+    enough = {split: limit if split else max(_LEAST_DEALT, limit * _DEALT_FOR_EACH) for split in by_split}
+    own = (limited([each for each in same if each.own], enough[split]) for split, same in by_split.items())
+    chosen = {puzzle.id for puzzle in chain(*own)} | {puzzle.id for puzzle in puzzles if not puzzle.own}
+    return [each for each in puzzles if each.id in chosen], [each for each in puzzles if each.id not in chosen]
 
 
 def limited(puzzles: list[Puzzle], limit: int | None) -> list[Puzzle]:

@@ -41,7 +41,7 @@ class Original:
 @dataclass(frozen=True)
 class EvalSet:
     samples: Sequence[Sample]  # the rotations of a puzzle follow each other
-    originals: Mapping[str, Original]  # by puzzle id
+    originals: Mapping[tuple[str, str], Original]  # by benchmark and puzzle id
     seed: int
     settings: Eval
     protocol: str  # its name
@@ -156,7 +156,7 @@ def _labelled(predictions: Sequence[Prediction], eval_set: EvalSet) -> list[Pred
     for sample, prediction in zip(eval_set.samples, predictions, strict=True):
         puzzle = sample.puzzle
         labels = {
-            **asdict(eval_set.originals[puzzle.id]),
+            **asdict(eval_set.originals[puzzle.benchmark, puzzle.id]),
             "protocol": eval_set.protocol,
             "rotation": asked[_name(puzzle)] if eval_set.settings.rotations else None,
             "descriptions_decide": descriptions_decide(puzzle) if is_described else None,

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from pydantic import Field, StringConstraints, ValidationError
 
 from vcog_train.config import Overrides, Recipe, Section, bundled, flatten, load_recipe, read_yaml
+from vcog_train.config.data import SET_SETTINGS
 from vcog_train.config.loading import with_rewards_listed
 from vcog_train.errors import UserError
 from vcog_train.evaluation.responders.opening import public_name
@@ -220,7 +221,11 @@ def _cell(study: Study, row: Row, test: str, seed: int, overrides: Overrides, be
     protocol, puzzles = (dict(flatten(v.settings)) for v in (study.protocols[row.protocol], study.tests[test]))
     training = load_recipe(name, {**own, **overrides, **fixed}) if model.train else None
     # A test set keeps its own puzzles, or data.source= would turn every test set into the training data.
-    settings = {**own, **protocol, **overrides, **puzzles, **fixed}
+    shared = {**own, **protocol, **overrides}
+    if puzzles.get("data.source", shared.get("data.source")) != shared.get("data.source"):
+        of_source = tuple(f"data.{key}" for key in SET_SETTINGS)
+        shared = {key: value for key, value in shared.items() if not key.startswith(of_source)}
+    settings = {**shared, **puzzles, **fixed}
     # These two are given once for the whole study, and apply to the cells that can use them.
     if not model.train:
         settings.pop("eval.checkpoints", None)

@@ -17,6 +17,7 @@ RAVEN_CONFIGURATIONS = {
 }
 
 RAVEN_OPTIONS = 8
+OWN_SUFFIX = "-own"  # ends the name of a user's set that would otherwise pass for a built-in benchmark
 
 RAVEN_NOTE = (
     "This model is trained on generated puzzles with RAVEN's kinds of rule, greys or eight options, "
@@ -58,7 +59,8 @@ def raven_variant(folder: str) -> str | None:
 
 def is_raven(benchmark: str, layout: str | None = None) -> bool:
     """Whether it is of the RAVEN family. A variant is named after its folder, so that may show only in its layout."""
-    return bool(re.search(r"(?<![a-z])i?raven", benchmark)) or layout in RAVEN_CONFIGURATIONS.values()
+    is_named_so = re.search(r"(?<![a-z])i?raven", benchmark) and OWN_SUFFIX not in benchmark
+    return bool(is_named_so) or layout in RAVEN_CONFIGURATIONS.values()
 
 
 def _facts(puzzle_id: str) -> Facts | None:

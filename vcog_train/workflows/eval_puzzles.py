@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from vcog_train.chat import Sample
 from vcog_train.config import Data, Recipe, validate
+from vcog_train.config.data import SET_SETTINGS, listed
 from vcog_train.data_prep.prepare import load_for_scoring
 from vcog_train.data_prep.prepared import Prepared
 from vcog_train.data_prep.scored import not_scored, to_score, wanted_splits
@@ -21,6 +22,7 @@ from vcog_train.runs.resolving import ResolvedModel
 from vcog_train.suites import RAVEN_SPLIT
 
 _INHERITED = ("data.split", "data.generator.", "eval.max_new_tokens")
+_OF_A_SOURCE = tuple(f"data.{key}" for key in SET_SETTINGS)
 
 Placed = tuple[str, Puzzle]  # with its split
 
@@ -43,12 +45,15 @@ def with_inherited(recipe: Recipe, record: RunRecord) -> Recipe:
 
 def require_generated(recipe: Recipe, typed: Collection[str], is_runs_own: bool) -> None:
     """Of the `typed` keys, the generator's are read only for generated puzzles, and the split's seed never is."""
-    is_generated = recipe.data.source == "generated" and not is_runs_own
+    sources = listed(recipe.data.source)
+    is_generated = "generated" in sources and not is_runs_own
+    if is_runs_own and (key := next((key for key in typed if key.startswith(_OF_A_SOURCE)), None)):
+        raise UserError(f"{key} needs a data.source; without one, the run's own puzzles are scored as they were read")
     key = next((key for key in typed if key.startswith("data.generator.")), None)
     if key and not is_generated:
         instead = "without a source, the run's own puzzles are scored" if is_runs_own else "this source is not drawn"
         raise UserError(f"{key} needs data.source=generated; {instead}")
-    if is_generated and "data.split_seed" in typed:
+    if is_generated and len(sources) == 1 and "data.split_seed" in typed:
         raise UserError("data.split_seed would have no effect on generated puzzles: data.generator.seed decides them")
 
 
@@ -88,7 +93,7 @@ def from_selection(
     return EvalPuzzles(placed, data, examples)
 
 
-def checked_list(puzzles: Iterable[object], recipe: Recipe, typed: Collection[str]) -> list[Puzzle]:
+def checked_list(puzzles: object, recipe: Recipe, typed: Collection[str]) -> list[Puzzle]:
     if key := next((key for key in typed if key.startswith("data.") or key == "eval.split"), None):
         raise UserError(f"{key} would have no effect: it chooses from a source, and all of a list is scored")
     if recipe.eval.examples:
@@ -122,7 +127,7 @@ def from_list(puzzles: Sequence[Puzzle], with_scenes: bool) -> EvalPuzzles:
 def _examples(selection: Selection, tested: Sequence[Puzzle], recipe: Recipe, think: bool) -> tuple[Sample, ...]:
     data = selection.data.model_copy(update={"limit": None})  # the limit is on what is scored
     if selection.data.limit:
-        selection = from_prepared(selection.origin, data, ()) if selection.origin else select(data, splits=["train"])
+        selection = from_prepared(selection.origin, data, ()) if selection.origin else select(data, (), ["train"])
 
     def solved(puzzle: Puzzle) -> Puzzle:
         return load_for_scoring(Selection(data, {"train": [puzzle]}), ["train"], think)["train"][0]

@@ -36,7 +36,7 @@ from vcog_train.runs.metrics import PLAIN, Metrics
 from vcog_train.runs.resolving import ResolvedModel
 from vcog_train.runs.seal import damage
 from vcog_train.suites import RAVEN, RAVEN_NOTE, benchmark_named
-from vcog_train.workflows import eval_puzzles
+from vcog_train.workflows import eval_puzzles, eval_sources
 from vcog_train.workflows.eval_puzzles import EvalPuzzles
 from vcog_train.workflows.settings import recipe_for
 
@@ -45,7 +45,7 @@ log = logging.getLogger(__name__)
 
 def evaluate(
     model: StrPath | ReplyFunction | None = None,
-    puzzles: StrPath | Sequence[Puzzle] | None = None,
+    puzzles: StrPath | Sequence[StrPath] | Sequence[Puzzle] | None = None,
     output: StrPath | None = None,
     settings: Overrides | None = None,
     *,
@@ -53,8 +53,9 @@ def evaluate(
 ) -> Evaluation:
     """Score `model`: a name as in `model=`, a run, or a function from chat messages with PIL images to a reply.
 
-    `puzzles` is a source, whose test splits are scored, or a list, all of which is. Without it, a run is scored on its
-    own test puzzles. A `recipe` gives the other settings, and without `model`, both the model and the source.
+    `puzzles` is a source, whose test splits are scored, a list of sources, each scored apart, or a list of puzzles, all
+    of which is. Without it, a run is scored on its own test puzzles.
+    A `recipe` gives the other settings, and without `model`, both the model and the source.
     Only with an `output` is anything stored, and can a stopped evaluation carry on.
 
     >>> import vcog_train as vcog
@@ -73,9 +74,8 @@ def evaluate(
         typed["model"] = model_name(model)
     elif recipe is None and "model" not in typed:
         raise UserError("there is no model to score: give a name, a run, a function or a recipe")
-    if isinstance(puzzles, str | os.PathLike):
-        typed["data.source"] = puzzles if isinstance(puzzles, str) else str(Path(puzzles).expanduser().absolute())
-        puzzles = None
+    if source := _as_source(puzzles):
+        typed["data.source"], puzzles = source, None
     chosen = recipe_for("eval", recipe or "vcog", typed)
     place = chosen.output if "output" in typed else output  # a recipe's own output is its run's
     folder = Path(place).expanduser() if place else None
@@ -95,31 +95,50 @@ def evaluate(
     explicit, record = chosen.data.model_fields_set, resolved.record if resolved else None
     if record:
         chosen = eval_puzzles.with_inherited(chosen, record)
-    selection = None if listed else eval_puzzles.select_for(chosen, explicit, None if has_source else resolved)
+    if listed:
+        selections = []
+    elif run and not has_source:
+        selections = [eval_puzzles.select_for(chosen, explicit, resolved)]
+    else:
+        selections = eval_sources.select_each(chosen, explicit)
     responder = open_responder(chosen, resolved, model if callable(model) else None)
     seen = Seen.read(record, run) if record else None
     own_prompt = resolved.prompt if resolved else None
     # The scenes are for telling kinds of error apart, which needs reasoning in the form that the checker reads.
     with_scenes = bool(own_prompt and own_prompt.think)
-    if selection:
-        think = choose_prompt(chosen.eval, own_prompt).think
-        asked = eval_puzzles.from_selection(selection, chosen, seen, with_scenes, think)
+    if listed:
+        parts = [eval_puzzles.from_list(listed, with_scenes)]
     else:
-        asked = eval_puzzles.from_list(listed or (), with_scenes)
+        think = choose_prompt(chosen.eval, own_prompt).think
+        parts = [eval_puzzles.from_selection(each, chosen, seen, with_scenes, think) for each in selections]
+    asked, eval_set = eval_sources.joined([(part, _eval_set(part, chosen, resolved, seen)) for part in parts])
     if isinstance(responder, ChatResponder):
         responder = responder.with_examples(asked.examples)
 
-    name, eval_set, shard = public_name(chosen.model), _eval_set(asked, chosen, resolved, seen), Shard.join()
+    name, shard = public_name(chosen.model), Shard.join()
     _announce(name, asked)
     with exclusive(folder) if folder and shard.rank == 0 else nullcontext():
         result = run_evaluation(responder, name, eval_set, folder, shard)
         if folder and shard.rank == 0:
             _keep_puzzles(asked, chosen.seed, folder / PUZZLES)
-            if run and selection:  # a model card could not say where a list came from
+            if run and selections:  # a model card could not say where a list came from
                 _tell_run(run, result.metrics)
         if folder and run and chosen.eval.checkpoints == "all":
             _score_checkpoints(responder, eval_set, run, folder, shard)
     return replace(result, puzzles=[puzzle for _, puzzle in asked.placed])
+
+
+def _as_source(puzzles: object) -> str | list[str] | None:
+    """The value of `data.source`, if `puzzles` is one source or several."""
+
+    def named(source: StrPath) -> str:
+        return source if isinstance(source, str) else str(Path(source).expanduser().absolute())
+
+    if isinstance(puzzles, str | os.PathLike):
+        return named(puzzles)
+    if isinstance(puzzles, list | tuple) and all(isinstance(each, str | os.PathLike) for each in puzzles):
+        return [named(each) for each in puzzles]
+    return None
 
 
 def _eval_set(asked: EvalPuzzles, recipe: Recipe, resolved: ResolvedModel | None, seen: Seen | None) -> EvalSet:
@@ -129,7 +148,7 @@ def _eval_set(asked: EvalPuzzles, recipe: Recipe, resolved: ResolvedModel | None
     record = resolved.record if resolved else None
     return EvalSet(
         samples=[shown for puzzle in puzzles for shown in as_shown(Sample.shuffled(puzzle, recipe.seed), recipe.eval)],
-        originals={puzzle.id: Original(puzzle.content, mark) for puzzle, mark in zip(puzzles, marks, strict=True)},
+        originals={(p.benchmark, p.id): Original(p.content, mark) for p, mark in zip(puzzles, marks, strict=True)},
         seed=recipe.seed,
         settings=recipe.eval,
         protocol=protocol_name(recipe.eval, resolved.prompt if resolved else None, recipe.prompt),

@@ -11,7 +11,8 @@ _LEARNING = ("lora.", "nano.", "perception.", "train.", "grpo.")
 _TRAINING = (*_MODEL, "output", "data.", "prompt.", *_LEARNING, "eval.max_new_tokens")
 _SAMPLING = ("temperature", "samples")
 _ASKING = ("max_new_tokens", "precision", "likelihood", "prompt", "rounds", "inputs", "matcher", "blank_matrix")
-_TEST_SET = ("data.source", "data.split", "data.split_seed", "data.limit", "data.generator.")
+_TABLE = ("data.columns.", "data.image_root", "data.answer_base", "data.option_count", "data.benchmark", "data.grid")
+_TEST_SET = ("data.source", "data.split", "data.split_seed", "data.limit", "data.generator.", *_TABLE)
 
 # A key that ends in a dot stands for its whole section.
 READS = {

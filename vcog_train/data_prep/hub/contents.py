@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from vcog_train import tables
 from vcog_train.data_prep.hub.cache import Snapshot
 from vcog_train.data_prep.hub.client import HubFile
 from vcog_train.data_prep.sources.formats import data_suffixes
@@ -32,6 +33,8 @@ class Contents:
         # Whatever lies among a puzzle's pictures is fetched, for the reader to name an option that it cannot decode.
         with_pictures = {path.parent for path in paths if path.suffix.lower() in SUFFIXES and path.parent.name}
         readable = SUFFIXES | CONTAINERS | data_suffixes() | {".json"}
+        if not folders:  # beside folders of puzzles, a table is only an index
+            readable |= set(tables.SUFFIXES)
         contents, cvr = cls({}, []), set()
         for file, path in zip(files, paths, strict=True):
             folder = next((parent for parent in path.parents if parent in folders), None)

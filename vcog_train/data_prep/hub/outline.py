@@ -36,6 +36,8 @@ class Outline:
     @classmethod
     def of(cls, snapshot: Snapshot, contents: Contents) -> "Outline | None":
         """None unless the names say all: only MaRs and RAVEN puzzles, each in a VCog-Bench folder."""
+        if not contents.puzzles:
+            return None
         paths = [PurePosixPath(file.path) for file in contents.files]
         opaque = CONTAINERS | data_suffixes()
         if any(path.suffix.lower() in opaque or path.name == PUZZLE_JSON for path in paths):

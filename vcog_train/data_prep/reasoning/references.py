@@ -1,6 +1,6 @@
 """Turns the ways in which a text names options into `[[i]]` references, which follow any shuffle.
 
-A name that is left as it was would point at another option after the shuffle, so a doubtful one is refused.
+A name that is left as it was would point at another option after the shuffle, so a doubtful one is never passed over.
 """
 
 import re
@@ -24,6 +24,8 @@ _NAMED = re.compile(
 _ORDINAL = r"(?:first|second|third|fourth|fifth|sixth|seventh|eighth|last|previous|next|\d+(?:st|nd|rd|th))"
 _BY_PLACE = re.compile(
     rf"\b(?:option|choice)s? #?\d+\b|\banswer(?: is|:)? \d+(?=\.|$)|\b{_ORDINAL} (?:two |three )?(?:option|choice)s?\b"
+    rf"|\b{_ORDINAL} (?:answer|candidate|alternative)s?\b"
+    r"|\b(?:candidate|alternative|number)s? #?\d+ (?:is|fits|matches)\b"
     r"|\b(?:option|choice|answer)(?: is|:)? (?:the )?letter [a-z]\b"
     r"|(?-i:\bT[1-4]\b)|\]\] ?(?:-|\u2013|to|through) ?\[\[",
     re.IGNORECASE,
@@ -38,22 +40,30 @@ _PERHAPS_VERB = re.compile(r"\w*(?:[^su]s|ly|ed)|best|fit|just|never|almost|agai
 _ADJECTIVE = re.compile(r"red|(?:un)?(?:fill|shad)ed|(?:strip|dott|dash|rotat|curv|colou?r|outlin|point|fix|tilt)ed")
 
 
-def link_options(text: str, sample: Sample) -> str:
-    """`text`, whose letters are those of `sample`, with references in place of letters and file names."""
+class CannotFollow(UserError):
+    """The text is right only while the options keep their order."""
+
+
+def link_marked(text: str, sample: Sample) -> str:
+    """With references in place of `[[B]]` and of file names, and with all other words as they are."""
     if tag := TAG.search(text):
         raise UserError(f"the text holds {tag[0]}: leave the tags out, since they are added for training")
     text = re.sub(r"[^\S\n]+", " ", text)  # the patterns below expect plain spaces
     text = _BRACKETS.sub(lambda match: f"[[{_bracketed(match[1].strip(), sample)}]]", text)
-    text = _without_file_names(text, sample.puzzle)
-    text = _link_named(text, sample)
+    return _without_file_names(text, sample.puzzle)
+
+
+def link_options(text: str, sample: Sample) -> str:
+    """`text`, whose letters are those of `sample`, with references in place of letters and file names."""
+    text = _link_named(link_marked(text, sample), sample)
     if place := _BY_PLACE.search(text):
-        raise UserError(
+        raise CannotFollow(
             f"'{_around(text, place, sample)}' names an option by number or place, or otherwise cannot follow "
             "the shuffle: write 'option B' or [[B]] for each one"
         )
     for match in _letters(text):
         if (letter := match[0].upper()) in sample.letters:
-            raise UserError(
+            raise CannotFollow(
                 f"'{match[0]}' in '{_around(text, match, sample)}' may name an option: write 'option {letter}' or "
                 f"[[{letter}]] if it does, and otherwise reword it ('One ...', '{letter}-shaped', 'letter {letter}')"
             )
@@ -88,7 +98,7 @@ def _bracketed(name: str, sample: Sample) -> int:
 
 
 def _without_file_names(text: str, puzzle: Puzzle) -> str:
-    names = [(option.name, f"[[{index}]]") for index, option in enumerate(puzzle.options)]
+    names = [(option.name, f"[[{index}]]") for index, option in enumerate(puzzle.option_pictures)]
     lowered = text.lower()
     for name, reference in [*names, (puzzle.matrix.name, "the matrix")]:
         stem = stem_of(name)

@@ -80,6 +80,8 @@ class _Case:
     def result(self, attempts: int) -> Reasoning | str | None:
         """None while the teacher is to be asked again."""
         evidence = self.evidence
+        if self.puzzle.keeps_order:  # the same question again is no new evidence
+            return self.reasoning or self.fault or None
         if self.reasoning is None:
             return self.fault if evidence.is_hopeless(attempts) or self.unusable >= attempts else None
         if evidence.rules_out_guessing:
@@ -123,6 +125,8 @@ def teach(puzzles: Sequence[Puzzle], settings: Teacher) -> dict[str, Reasoning |
         )
     kept = sum(isinstance(result, Reasoning) for result in outcomes.values())
     log.info("%s wrote reasoning for %d of %d puzzles.", name, kept, len(puzzles))
+    if once := sum(puzzle.keeps_order and isinstance(outcomes[puzzle.id], Reasoning) for puzzle in puzzles):
+        log.warning("%d of them cannot be shuffled, so each rests on one right reply, which may be a guess.", once)
     return {puzzle.id: outcomes[puzzle.id] for puzzle in puzzles}
 
 

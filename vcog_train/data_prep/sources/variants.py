@@ -11,7 +11,7 @@ from vcog_train.errors import UserError
 from vcog_train.puzzles.puzzle import CUSTOM
 from vcog_train.suites import BENCHMARKS, RAVEN, RAVEN_SPLIT, facts_from_id
 from vcog_train.suites.benchmark import read_table
-from vcog_train.suites.raven import RAVEN_CONFIGURATIONS, RAVEN_OPTIONS, raven_variant
+from vcog_train.suites.raven import OWN_SUFFIX, RAVEN_CONFIGURATIONS, RAVEN_OPTIONS, raven_variant
 
 _WRAPPERS = frozenset({"data", "dataset", "datasets", "npz", "files", "raw", "puzzles"})
 _NUMBERS = [str(index) for index in range(RAVEN_OPTIONS)]
@@ -83,8 +83,8 @@ def _own_names(folders: list[Path]) -> dict[Path, str]:
     for name, same in namesakes.items():
         for folder in same:
             own = name if len(same) == 1 else _plain(str(folder.relative_to(os.path.commonpath(same)))) or name
-            if own in ("", CUSTOM, *BENCHMARKS) or raven_variant(own):
-                own = f"{own}-variant".lstrip("-")
+            if own in ("", CUSTOM, *BENCHMARKS) or raven_variant(own) or OWN_SUFFIX in own:
+                own = f"{own.replace(OWN_SUFFIX, '')}-variant".lstrip("-")
             names[folder] = own if own not in names.values() else f"{own}-{len(names) + 1}"
     return names
 
