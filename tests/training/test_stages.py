@@ -124,6 +124,16 @@ def test_the_merged_and_cached_tower_equals_the_plain_one(share, plain, unbroken
     assert changed(weights(unbroken / "perception"), weights(fast)) == {"language"}
 
 
+def test_a_stage_that_leaves_the_tower_alone_learns_the_same_from_kept_features(staged, tmp_path):
+    settings = staged | {"perception.targets": "language", "perception.optimizer": "adamw", "train.max_steps": 1}
+    fast, slow = (
+        train("vcog", tmp_path / str(cache), settings | {"train.feature_cache": cache}).folder / "perception"
+        for cache in (True, False)
+    )
+    for name in ("loss", "validation_loss"):
+        assert logged(fast, name) == pytest.approx(logged(slow, name), rel=1e-4)
+
+
 def test_equal_cells_are_encoded_once_in_bounded_memory(tiny_model, monkeypatch):
     base = PretrainedVLM.open(str(tiny_model()), None)
     model, tokenizer = base.load(torch.bfloat16, torch.device("cpu")), Tokenizer(base.processor, base.family)

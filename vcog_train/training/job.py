@@ -71,7 +71,7 @@ def fine_tune(
         record = record.model_copy(update={"perception": perception})
         folder.write_record(record)
 
-    tunable = load_tunable(work, memory_plan, parent, start)
+    tunable = load_tunable(work, memory_plan, parent, start, work.keeps_recent_features)
     log.info("%s", summary(work, memory_plan, record, tunable.model))
     _distribute(work, tunable.model)
 

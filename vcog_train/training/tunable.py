@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from peft import PeftModel
+from transformers import PreTrainedModel
 
 from vcog_train.config import Part
 from vcog_train.model.adapters import add_lora, continue_adapter, freeze
@@ -27,7 +27,9 @@ class Tunable:
     features: Features | None  # None if the tower encodes each pack
 
 
-def load_tunable(work: Workload, memory_plan: MemoryPlan, parent: Parent, start: Path | None = None) -> Tunable:
+def load_tunable(
+    work: Workload, memory_plan: MemoryPlan, parent: Parent, start: Path | None, keeps_recent_features: bool
+) -> Tunable:
     """`start` holds weights that this run has saved, which take the place of the parent's."""
     recipe, base, ranks = work.recipe, work.base, work.ranks
     device = torch.device("cpu") if ranks.zero_stage == 3 else ranks.device
@@ -53,16 +55,14 @@ def load_tunable(work: Workload, memory_plan: MemoryPlan, parent: Parent, start:
             new_parts = set(lora.parts) - set(parent.resolved.record.recipe.lora.parts)
             continue_adapter(tuned, parent.resolved.adapter, layers(new_parts))
     frozen = freeze(tuned, layers(set(lora.frozen)), merged=layers(set(lora.frozen) - {"language"}))
-    features = _features(work, tuned)
+    features = RecentFeatures(model, work.tokenizer) if keeps_recent_features else _cached_features(work, model)
     if ranks.zero_stage != 3:
         fuse_lora(tuned)
     return Tunable(tuned, frozen, features)
 
 
-def _features(work: Workload, tuned: PeftModel) -> Features | None:
-    model, base, ranks = tuned.get_base_model(), work.base, work.ranks
-    if work.keeps_recent_features:
-        return RecentFeatures(model, work.tokenizer)
+def _cached_features(work: Workload, model: PreTrainedModel) -> FeatureCache | None:
+    base, ranks = work.base, work.ranks
     if not work.recipe.caches_features:
         return None
     for name in base.family.vision:

@@ -62,6 +62,7 @@ class Stage:
     validation: Mapping[str, Sequence[Naming]]
     largest: Lengths  # for one cell: of a sample of eight, an eighth
     supervised_text: str  # of the first sample
+    keeps_recent_features: bool  # if this stage too leaves the tower as it is
 
     @classmethod
     def of(cls, work: Workload, data: CellData) -> "Stage":
@@ -74,7 +75,8 @@ class Stage:
         )
         own = replace(work, recipe=stage_recipe(work.recipe))
         stream = CellStream(data, settings.batch_size, settings.count)
-        return cls(own, stream, data.validation, largest, tokenizer.decode(samples[0].target))
+        is_frozen = work.recipe.train.feature_cache and not own.recipe.tunes_vision
+        return cls(own, stream, data.validation, largest, tokenizer.decode(samples[0].target), is_frozen)
 
     def plan_memory(self, memory: Memory | None = None) -> MemoryPlan:
         """Eight cells of one sample cannot be split among packs, so with any such the plan is made for eights."""

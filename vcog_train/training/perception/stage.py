@@ -50,7 +50,7 @@ def _train(stage: Stage, memory_plan: MemoryPlan, parent: Parent, folder: RunFol
     own = {"memory_plan": MemoryPlanRecord(**asdict(memory_plan)), "seen": stream.data.seen, "perception": None}
     record = record.model_copy(update=own | {"started": ranks.gather(started)[0]})
 
-    tunable = load_tunable(stage.work, memory_plan, parent)
+    tunable = load_tunable(stage.work, memory_plan, parent, None, stage.keeps_recent_features)
     monitor = Monitor(folder, stage.work.recipe, stream, record.started)
     trainer = CellTrainer(stage, memory_plan, tunable, monitor, record)
     if not is_resumed:

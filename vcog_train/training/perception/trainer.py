@@ -26,9 +26,11 @@ class CellTrainer(PackTrainer):
         self, stage: Stage, memory_plan: MemoryPlan, tunable: Tunable, monitor: Monitor, record: RunRecord
     ) -> None:
         work, stream, packs = stage.work, stage.stream, memory_plan.packs_per_update
-        self._held_out, self._tokenizer = stage.validation, work.tokenizer
+        self._held_out, self._tokenizer, self._features = stage.validation, work.tokenizer, tunable.features
         self._cells_per_pack = math.ceil(stream.batch_size / (work.ranks.size * packs))
-        batches = Batches(stream.update, stream.steps, packs, tokenise_naming, work.tokenizer, None, work.ranks)
+        batches = Batches(
+            stream.update, stream.steps, packs, tokenise_naming, work.tokenizer, tunable.features, work.ranks
+        )
         super().__init__(tunable, work.base, work.dtype, batches, batches, monitor, record)
 
     def _validate(self) -> dict[str, float]:
@@ -52,7 +54,8 @@ class CellTrainer(PackTrainer):
             shown = namings[start : start + size]
             samples = [tokenise_naming(naming, tokenizer) for naming in shown]
             packed = pack(samples, tokenizer.family)
-            batch, targets = Batch(packed, *images_for(packed, tokenizer, None), 0, 0), packed.targets.to(device)
+            batch = Batch(packed, *images_for(packed, tokenizer, self._features), 0, 0)
+            targets = packed.targets.to(device)
             with torch.autocast(device.type, torch.bfloat16, enabled=self.in_bf16):
                 logits = target_logits(self.model, batch, tokenizer, device)
             losses += token_losses(logits, targets).tolist()
