@@ -3,6 +3,7 @@
 from collections import Counter
 
 import pytest
+from PIL import Image, ImageDraw
 from tabled import as_base64, own_rows, write_rows
 
 import vcog_train
@@ -11,6 +12,7 @@ from vcog_train.config import Data, Generator
 from vcog_train.data_prep.seen import Seen
 from vcog_train.data_prep.selection import select
 from vcog_train.errors import UserError
+from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.suites import benchmark_named
 
 
@@ -76,6 +78,21 @@ def test_questions_on_one_picture_all_count_and_share_a_split(tmp_path):
     manifest = prepared.manifest
     assert (sum(manifest.counts.values()), manifest.overlap.repeats) == (16, 0) and len(manifest.counts) > 1
     assert not any(pair.matrix for pair in manifest.overlap.pairs)
+
+
+def test_composites_are_not_copies_for_having_the_same_frames():
+    def composite(number):
+        image = Image.new("RGB", (400, 400), "white")
+        pen = ImageDraw.Draw(image)
+        for box in [(50, 10, 350, 280), *((10 + 97 * n, 300, 95 + 97 * n, 390) for n in range(4))]:
+            pen.rectangle(box, outline="black", width=4)
+        for x, y in ((80, 40), (300, 240), (30, 340), (120 + 40 * number, 140)):
+            pen.ellipse((x, y, x + 20, y + 20), fill="black")
+        return image
+
+    seen = Seen.of([Puzzle.of(composite(0), 4, "A")])
+    images = [composite(0).resize((300, 300)), composite(2), composite(4)]
+    assert seen.among([Puzzle.of(image, 4, "A") for image in images]) == [True, False, False]
 
 
 def test_several_sources_are_scored_apart(vcog, tmp_path):

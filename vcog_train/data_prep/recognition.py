@@ -15,6 +15,7 @@ def recognised(puzzle: Puzzle) -> Puzzle:
     """With its sketch. A user's puzzle gets its grid, and if it states no template, any rules that the solver reads."""
     if puzzle.sketch:
         return puzzle
+    from vcog_train.puzzles.frames import without_frames
     from vcog_train.puzzles.sketches import sketch
     from vcog_train.symbolic.solve import solve_puzzle
     from vcog_train.symbolic.templates import template_name
@@ -23,7 +24,8 @@ def recognised(puzzle: Puzzle) -> Puzzle:
         puzzle = replace(puzzle, grid=puzzle.side)
         if puzzle.template.startswith(f"{CUSTOM}-") and (symbols := solve_puzzle(puzzle).symbols):
             puzzle = replace(puzzle, template=template_name(symbols.layout, symbols.rules))
-    return replace(puzzle, sketch=sketch(puzzle.matrix.load()))
+    matrix = puzzle.matrix.load()  # with texts for options, it may be a composite too
+    return replace(puzzle, sketch=sketch(matrix if puzzle.has_option_images else without_frames(matrix)))
 
 
 def recognise_users(puzzles: Sequence[Puzzle]) -> list[Puzzle]:
