@@ -25,7 +25,10 @@ COMMANDS = {
         "Prepare what is lacking, then train. A dry run shows the recipe, splits, memory plan and a sample.",
     ),
     "eval": ("model=RESPONDER [data.source=SOURCE] output=DIR", "Score a model, a run, a checkpoint or a control."),
-    "score": ("PREDICTIONS [output=DIR]", "Work out metrics from our predictions or from the paper's authors'."),
+    "score": (
+        "PREDICTIONS [data.source=SOURCE] [output=DIR]",
+        "Work out metrics from our predictions or another tool's.",
+    ),
     "ask": ("model=RESPONDER MATRIX OPTION...", "Answer one puzzle from image files."),
     "report": ("DIR... output=FILE.html", "Gather evaluations or a study in one self-contained page."),
     "study": ("NAME output=DIR [key=value ...]", "Redo one of the paper's tables: train, score and tabulate."),

@@ -6,5 +6,4 @@ from vcog_train.workflows.score import score
 
 def run(arguments: Arguments) -> None:
     arguments.expect(least=1, most=1)
-    arguments.allow_only("output")
-    print(score(arguments.words[0], arguments.settings.get("output")))
+    print(score(arguments.words[0], arguments.settings.get("output"), settings=arguments.without("output")))

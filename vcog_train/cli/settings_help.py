@@ -34,7 +34,7 @@ def settings_help(command: str) -> str:
         lines.append(f"\n{group.name}: {group.description}" if group.name else "")
         for each in group.settings:
             lines += [f"  {each.key}={each.default}  ({each.values})", f"      {each.description}"]
-    if command in READS:
+    if command in READS and reads(command, "model"):
         lines.append(f"\nRecipes: {', '.join(bundled('recipe'))}, or a YAML file.")
     return "\n".join(lines)
 

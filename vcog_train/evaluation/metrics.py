@@ -1,5 +1,7 @@
 """Predictions as scores. Whatever is not a parsed, right answer counts as wrong."""
 
+import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
@@ -11,10 +13,15 @@ from vcog_train.evaluation.statistics import interval
 from vcog_train.evaluation.voting import leaders
 from vcog_train.puzzles.puzzle import LETTERS
 from vcog_train.runs.metrics import BenchmarkScore, Letters, Score, Votes
-from vcog_train.suites import benchmark_named
+from vcog_train.suites import BENCHMARKS, benchmark_named
 
-Key = TypeVar("Key", str, int)
+Key = TypeVar("Key", bound=str | int)
 Predictions = Sequence[Prediction]
+
+UNSTATED = "(none)"  # the group of the puzzles that have no level, category or split where others do
+
+_DIFFICULTIES = ("very easy", "easy", "simple", "medium", "moderate", "normal", "hard", "difficult", "very hard")
+_FROM_PIXELS = re.compile(r"-[0-9a-f]{16,}$")  # a template that was named after its matrix, for want of a stated one
 
 
 def measure(predictions: Iterable[Prediction]) -> dict[str, BenchmarkScore]:
@@ -43,15 +50,28 @@ def grouped(predictions: Iterable[Prediction], key: Callable[[Prediction], Key |
     for prediction in predictions:
         if (value := key(prediction)) is not None:
             groups[value].append(prediction)
-    return dict(sorted(groups.items()))
+    return {value: groups[value] for value in in_order(groups)}
+
+
+def in_order(names: Iterable[Key]) -> list[Key]:
+    """As a reader expects: 2 before 10, also inside a name, and easy before hard."""
+
+    def place(name: str | int) -> tuple[int, list[str | int], str]:
+        text = str(name).lower()
+        rank = _DIFFICULTIES.index(text) if text in _DIFFICULTIES else len(_DIFFICULTIES)
+        parts = [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", text))]
+        return rank, parts, str(name)
+
+    return sorted(names, key=place)
 
 
 def _benchmark(name: str, everything: Predictions) -> BenchmarkScore:
     predictions = headline(everything)
     benchmark = benchmark_named(name, predictions[0].layout)
-    options = [len(p.order) if p.order else benchmark.options for p in predictions]
+    options = [len(p.order) if p.order else p.option_count or benchmark.options for p in predictions]
     singles = [single for p in predictions for single in p.singles]
     by_layout, has_configurations = _by(predictions, lambda p: p.layout), benchmark.grouped_by == "configuration"
+    by_split = _all_by(predictions, lambda p: p.split)
     controlled = _if_all(predictions, lambda p: p.options_only)
     described = _if_all(predictions, lambda p: p.descriptions_decide)
     with_format = _if_all(singles, lambda p: p.in_format)
@@ -60,7 +80,10 @@ def _benchmark(name: str, everything: Predictions) -> BenchmarkScore:
         **dict(score(predictions)),
         chance=fmean(1 / count for count in options if count) if all(options) else None,
         statuses=_statuses(predictions),
-        by_level=_by(predictions, lambda p: p.level),
+        by_level=_by(predictions, lambda p: p.level) if name in BENCHMARKS else _all_by(predictions, lambda p: p.level),
+        by_category=_all_by(predictions, lambda p: p.category) or None,
+        by_split=by_split if len(by_split) > 1 else None,
+        by_template=None if name in BENCHMARKS else _by_template(predictions),
         by_distractors=_by(predictions, lambda p: p.distractors),
         by_layout=None if has_configurations else by_layout,
         by_configuration=by_layout if has_configurations else None,
@@ -73,6 +96,7 @@ def _benchmark(name: str, everything: Predictions) -> BenchmarkScore:
         votes=_votes(predictions, singles) if all(p.samples for p in predictions) else None,
         letter_likelihood=_if_any(_if_all(predictions, lambda p: p.likeliest), lambda p: p.likeliest == p.answer),
         options_only=_if_any(controlled, lambda p: p.options_only == p.answer),
+        without_option_images=len({p.id for p in predictions if p.option_images is False}) or None,
         where_options_only_fails=_if_any([p for p in controlled if p.options_only != p.answer]),
         letters=_letters(ordered) if ordered else None,
         all_rotations_right=_all_rotations_right(_if_all(ordered, lambda p: p.rotation)),
@@ -93,6 +117,28 @@ def _if_any(predictions: Predictions, right: Callable[[Prediction], bool] = lamb
 
 def _by(predictions: Predictions, key: Callable[[Prediction], Key | None]) -> dict[str, Score]:
     return {str(value): score(group) for value, group in grouped(predictions, key).items()}
+
+
+def _all_by(predictions: Predictions, key: Callable[[Prediction], Key | None]) -> dict[str, Score]:
+    """The groups add up to the whole. People type these labels, so `Shape.` is `shape`, under the first spelling."""
+    spellings: dict[str, str] = {}
+
+    def label(prediction: Prediction) -> str | None:
+        if (value := key(prediction)) is None:
+            return None
+        return spellings.setdefault(unicodedata.normalize("NFKC", str(value)).casefold().rstrip("."), str(value))
+
+    groups, rest = _by(predictions, label), [p for p in predictions if key(p) is None]
+    return groups | {UNSTATED: score(rest)} if groups and rest else groups
+
+
+def _by_template(predictions: Predictions) -> dict[str, Score] | None:
+    stated = [p for p in predictions if not _FROM_PIXELS.search(p.template)]
+    if not 1 < len({p.template for p in stated}) < len({p.id for p in stated}):
+        return None
+    return _all_by(
+        predictions, lambda p: None if _FROM_PIXELS.search(p.template) else p.template.removeprefix(f"{p.benchmark}-")
+    )
 
 
 def _statuses(predictions: Predictions) -> dict[str, int]:

@@ -80,7 +80,9 @@ def by_puzzle(predictions: Iterable[Prediction]) -> dict[str, Outcome]:
     return {puzzle: (group[0].template, fmean(p.correct for p in group)) for puzzle, group in groups.items()}
 
 
-def compare(ours: Sequence[Prediction], theirs: Sequence[Prediction], level: int | None = None) -> Difference | None:
+def compare(
+    ours: Sequence[Prediction], theirs: Sequence[Prediction], level: int | str | None = None
+) -> Difference | None:
     """Over the puzzles that both headlines are of, if both responders answered just the same ones."""
     if {p.content for p in ours} != {p.content for p in theirs}:
         return None

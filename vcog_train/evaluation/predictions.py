@@ -4,15 +4,16 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypedDict
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from vcog_train.answers import find_answer
 from vcog_train.chat import Reply, Sample, keeps_format
 from vcog_train.errors import UserError
 from vcog_train.evaluation.voting import majority
 from vcog_train.files import read_records, write_text
+from vcog_train.puzzles.puzzle import Puzzle
 
 FORMAT = 2  # format 1 read `predicted` from an answer tag only, and had no content, format mark or usage
 PREDICTIONS = "predictions.jsonl"
@@ -48,6 +49,36 @@ def _choice(sample: Sample, reply: Reply) -> str | None:
     return find_answer(reply.text, sample.letters)
 
 
+class PuzzleFacts(TypedDict):
+    """What a prediction repeats of its puzzle."""
+
+    id: str
+    benchmark: str
+    template: str
+    level: int | str | None
+    category: str | None
+    split: str | None
+    layout: str | None
+    distractors: str | None
+    option_count: int
+    option_images: bool
+
+
+def facts_of(puzzle: Puzzle) -> PuzzleFacts:
+    return PuzzleFacts(
+        id=puzzle.id,
+        benchmark=puzzle.benchmark,
+        template=puzzle.template,
+        level=puzzle.level,
+        category=puzzle.category,
+        split=puzzle.split,
+        layout=puzzle.layout,
+        distractors=puzzle.distractors,
+        option_count=len(puzzle.options),
+        option_images=puzzle.has_option_images,
+    )
+
+
 def _total(counts: Iterable[int | None]) -> int | None:
     known = [count for count in counts if count is not None]
     return sum(known) if known else None
@@ -81,10 +112,14 @@ class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
     content: str | None = None  # `Puzzle.content`; None in files of other tools and of format 1
     benchmark: str
     template: str
-    level: int | str | None = None
+    level: int | str | None = Field(default=None, union_mode="left_to_right")  # so that "2" is 2
+    category: str | None = None
+    split: str | None = None  # where its source states one
     layout: str | None = None
     distractors: str | None = None
     seen: bool | None = None  # whether the model was trained on its matrix or its rules; None if that is not known
+    option_count: int | None = None
+    option_images: bool | None = None  # false for composites and text options
     order: tuple[int, ...] | None  # order[i] is the puzzle's own option that was shown at the i-th letter
     reply: str
     predicted: str | None
@@ -125,12 +160,7 @@ class Prediction(BaseModel, frozen=True, coerce_numbers_to_str=True):
         earlier = reply.earlier if isinstance(reply, FinalReply) else ()
         is_matched = isinstance(reply, FinalReply) and reply.matched is not None
         return cls(
-            id=puzzle.id,
-            benchmark=puzzle.benchmark,
-            template=puzzle.template,
-            level=puzzle.level,
-            layout=puzzle.layout,
-            distractors=puzzle.distractors,
+            **facts_of(puzzle),
             order=sample.order,
             reply=reply.text,
             predicted=predicted,

@@ -17,7 +17,9 @@ class Evaluation:
     metrics: Metrics
     predictions: list[Prediction]
     folder: Path | None = None
-    puzzles: Sequence[Puzzle] = field(default=(), compare=False)  # as they were before any protocol; `score` has none
+    puzzles: Sequence[Puzzle] = field(
+        default=(), compare=False
+    )  # as they were before any protocol; `score` may have none
 
     def __str__(self) -> str:
         return summary(self.metrics)

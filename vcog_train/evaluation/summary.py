@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from vcog_train.evaluation.people import describe_people
 from vcog_train.runs.metrics import PLAIN, BenchmarkScore, Metrics
 
+_MOST_GROUPS = 30  # on one line
+
 
 def summary(metrics: Metrics) -> str:
     lines = [] if metrics.protocol == PLAIN else [f"Protocol: {metrics.protocol}"]
@@ -54,6 +56,9 @@ def _comparisons(score: BenchmarkScore) -> Iterator[str]:
         "by option-letter likelihood, not by generation": score.letter_likelihood,
     }
     yield from (f"{title}: {other}" for title, other in others.items() if other)
+    if score.without_option_images:
+        count = f"{score.without_option_images} of {score.puzzles}"
+        yield f"the options-only control does not apply: {count} puzzles have no separate images of their options"
     if score.people:
         yield describe_people(score.people)
 
@@ -62,11 +67,16 @@ def _breakdowns(score: BenchmarkScore) -> Iterator[str]:
     breakdowns = {
         "round, of single samples" if score.votes else "round": score.by_round,
         "level": score.by_level,
+        "category": score.by_category,
+        "split": score.by_split,
+        "template": score.by_template,
         "distractors": score.by_distractors,
         "configuration": score.by_configuration,
     }
     for title, groups in breakdowns.items():
-        if groups:
+        if groups and len(groups) > _MOST_GROUPS:
+            yield f"{title}  {len(groups)} groups, which the metrics have"
+        elif groups:
             counts = {name: f"{group.correct}/{group.total}" for name, group in groups.items()}
             yield f"{title}  {_row(counts)}"
     if score.error_kinds:

@@ -93,8 +93,9 @@ def browse(entries: Sequence[Entry], puzzles_of: PuzzlesOf) -> tuple[list[Browse
         for predictions in grouped(entry.predictions, lambda p: p.benchmark).values():
             for p in predictions[:BROWSED_PUZZLES]:
                 puzzle, images = by_name.get((p.benchmark, p.id)) or by_id.get(p.id), []
-                if puzzle and p.order:
-                    options = (shown(puzzle.options[option], _OPTION_PIXELS) for option in p.order)
+                if puzzle and (p.order or p.content == puzzle.content):
+                    order = p.order or range(len(puzzle.options))  # the letters of the paper's files follow the source
+                    options = (shown(puzzle.options[option], _OPTION_PIXELS) for option in order)
                     pixels = _MATRIX_PIXELS if puzzle.option_pictures else _COMPOSITE_PIXELS
                     images = [shown(puzzle.matrix, pixels), *options]
                 place = places.setdefault(p.content, len(places))

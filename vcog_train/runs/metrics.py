@@ -71,6 +71,9 @@ class BenchmarkScore(Score, frozen=True):
     chance: float | None
     statuses: dict[str, int]  # ok, unparsed, truncated and error
     by_level: dict[str, Score] = {}
+    by_category: dict[str, Score] | None = None
+    by_split: dict[str, Score] | None = None  # where puzzles of several stated splits were scored
+    by_template: dict[str, Score] | None = None  # where a user's set names templates that its puzzles share
     by_distractors: dict[str, Score] = {}
     by_layout: dict[str, Score] | None = None
     by_configuration: dict[str, Score] | None = None  # in place of `by_layout`, for RAVEN and its variants
@@ -83,6 +86,7 @@ class BenchmarkScore(Score, frozen=True):
     votes: Votes | None = None  # with it, `in_format` and `by_round` are of single samples
     letter_likelihood: Score | None = None
     options_only: Score | None = None
+    without_option_images: int | None = None  # composites and puzzles with text options, where that control cannot go
     where_options_only_fails: Score | None = None
     letters: Letters | None = None
     all_rotations_right: Score | None = None
@@ -97,6 +101,7 @@ class ScoredData(_Part, frozen=True):
     scored: list[str]  # the names of the splits
     limit: int | None
     not_scored: dict[str, int] = {}  # the sizes of the other splits
+    unanswered: list[str] | None = None  # the ids, in the scored splits, that a file of predictions lacks
     examples: list[str] = []  # the ids of the solved puzzles that were shown first
 
 

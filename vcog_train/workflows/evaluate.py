@@ -74,7 +74,7 @@ def evaluate(
         typed["model"] = model_name(model)
     elif recipe is None and "model" not in typed:
         raise UserError("there is no model to score: give a name, a run, a function or a recipe")
-    if source := _as_source(puzzles):
+    if source := as_source(puzzles):
         typed["data.source"], puzzles = source, None
     chosen = recipe_for("eval", recipe or "vcog", typed)
     place = chosen.output if "output" in typed else output  # a recipe's own output is its run's
@@ -120,7 +120,7 @@ def evaluate(
     with exclusive(folder) if folder and shard.rank == 0 else nullcontext():
         result = run_evaluation(responder, name, eval_set, folder, shard)
         if folder and shard.rank == 0:
-            _keep_puzzles(asked, chosen.seed, folder / PUZZLES)
+            keep_puzzles(asked, chosen.seed, folder / PUZZLES)
             if run and selections:  # a model card could not say where a list came from
                 _tell_run(run, result.metrics)
         if folder and run and chosen.eval.checkpoints == "all":
@@ -128,7 +128,7 @@ def evaluate(
     return replace(result, puzzles=[puzzle for _, puzzle in asked.placed])
 
 
-def _as_source(puzzles: object) -> str | list[str] | None:
+def as_source(puzzles: object) -> str | list[str] | None:
     """The value of `data.source`, if `puzzles` is one source or several."""
 
     def named(source: StrPath) -> str:
@@ -183,7 +183,7 @@ def _score_checkpoints(responder: Responder, eval_set: EvalSet, run: Path, outpu
         log.info("%s: %s", checkpoint.name, ", ".join(f"{key} {score.accuracy:.1%}" for key, score in scores.items()))
 
 
-def _keep_puzzles(asked: EvalPuzzles, seed: int, folder: Path) -> None:
+def keep_puzzles(asked: EvalPuzzles, seed: int, folder: Path) -> None:
     if folder.exists():
         return
     with staged(folder) as stage:

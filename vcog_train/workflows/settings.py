@@ -19,6 +19,7 @@ READS = {
     "prepare": ("model", "base", "seed", "output", "data."),
     "train": _TRAINING,
     "eval": (*_MODEL, "output", *_TEST_SET, "prompt.", "eval.", "api."),
+    "score": (*_TEST_SET, "eval.split"),
     "ask": (*_MODEL, *(f"eval.{name}" for name in (*_ASKING, *_SAMPLING)), "prompt.", "api."),
     "demo": (*_TRAINING, "eval."),
 }
