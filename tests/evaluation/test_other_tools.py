@@ -167,10 +167,12 @@ def test_scores_are_broken_down_by_what_a_set_states(tmp_path):
     levels, templates = ["hard", "easy", "10", 2, "medium", "Easy."], ["t10", "t2", "t2", "t10", "t2", "t2"]
     records = [
         {"id": n, "answer": "A", "predicted": "AB"[n % 2], "level": levels[n], "template": templates[n]}
-        | {"split": "test" if n else "validation"}
+        | {"split": "test" if n else "validation", "category": "odd" if n % 2 else "even"}
         for n in range(6)
     ]
     (tmp_path / "tool.jsonl").write_text("\n".join(map(json.dumps, records)))
-    printed = str(vcog_train.score(tmp_path / "tool.jsonl"))
+    result = vcog_train.score(tmp_path / "tool.jsonl")
+    printed, page = str(result), vcog_train.report(result, tmp_path / "page.html").read_text()
+    assert page.index("level medium") < page.index("level hard") and "category odd" in page
     assert "level  easy: 0/2   medium: 1/1   hard: 1/1   2: 0/1   10: 1/1" in printed
     assert "split  test: 2/5   validation: 1/1" in printed and "template  t2: 2/4   t10: 1/2" in printed

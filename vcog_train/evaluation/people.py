@@ -21,7 +21,7 @@ def people_on(prediction: Prediction) -> float | None:
         Facts(
             prediction.benchmark,
             prediction.template,
-            prediction.level,
+            prediction.level if isinstance(prediction.level, int) else None,
             prediction.layout,
             prediction.distractors,
             from_id.shape_set if from_id else None,

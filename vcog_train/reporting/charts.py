@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from statistics import fmean
 
+from vcog_train.evaluation.metrics import in_order
 from vcog_train.evaluation.people import people_on
 from vcog_train.evaluation.predictions import Prediction
 from vcog_train.reporting.headlines import reference_levels
@@ -31,15 +32,16 @@ class Chart:
     joined: bool = False
 
 
-def by_group(panel: Panel) -> Chart | None:
-    name = panel.benchmark.grouped_by
+def by_group(panel: Panel, name: str | None = None) -> Chart | None:
+    """By category, or by default by level or configuration."""
+    name = name or panel.benchmark.grouped_by
 
     def group_of(prediction: Prediction) -> str | None:
-        group = prediction.level if name == "level" else prediction.layout
+        group = {"level": prediction.level, "category": prediction.category}.get(name, prediction.layout)
         return None if group is None else str(group)
 
     groups = [{group: pooled(seeds) for group, seeds in split(s.headline, group_of).items()} for s in panel.series]
-    names = sorted(set().union(*groups))
+    names = in_order(set[str]().union(*groups))
     if len(names) < 2:
         return None
     width = 1 / len(names)

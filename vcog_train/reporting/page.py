@@ -26,7 +26,7 @@ def render(entries: Sequence[Entry], tables: Sequence[Table], puzzles_of: Puzzle
     headlines = [headline(panel) for panel in groups]
     lines = [each.references for each in headlines]
     drawn = {
-        "groups": map(charts.by_group, groups),
+        "groups": [*map(charts.by_group, groups), *(charts.by_group(panel, "category") for panel in groups)],
         "difficulty": map(charts.by_difficulty, groups),
         "sizes": map(charts.by_size, groups, lines),
         "steps": map(charts.by_step, groups, lines),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from vcog_train.evaluation.metrics import grouped, headline
+from vcog_train.evaluation.metrics import grouped, headline, in_order
 from vcog_train.evaluation.paired import Difference, PuzzlesOf, compare, identified, read_with_content
 from vcog_train.evaluation.predictions import Prediction
 from vcog_train.evaluation.responders.opening import public_name
@@ -107,7 +107,8 @@ def tabulate(
     answers = identified([(cell.row.name, read_with_content(output / cell.folder, puzzles_of)) for cell in cells])
     lines = _lines(cells, metrics, answers, output)
     # (test set, benchmark, level or 0) -> line -> one list for each seed
-    groups: dict[tuple[str, str, int], dict[Row, list[list[Prediction]]]] = defaultdict(lambda: defaultdict(list))
+    groups: dict[tuple[str, str, int | str], dict[Row, list[list[Prediction]]]]
+    groups = defaultdict(lambda: defaultdict(list))
     for cell, line, answered in zip(cells, lines, answers, strict=True):
         for benchmark, predictions in grouped(answered, lambda p: p.benchmark).items():
             groups[cell.test, benchmark, 0][line].append(predictions)
@@ -116,7 +117,8 @@ def tabulate(
                 groups[cell.test, benchmark, level][line].append([p for p in predictions if p.level == level])
     examples = {(line, cell.test): (cell, found) for cell, line, found in zip(cells, lines, metrics, strict=True)}
     rows = []
-    for test, benchmark, level in sorted(groups, key=lambda key: (list(study.tests).index(key[0]), *key[1:])):
+    tests, levels = list(study.tests), [0, *in_order({level for _, _, level in groups if level})]
+    for test, benchmark, level in sorted(groups, key=lambda key: (tests.index(key[0]), key[1], levels.index(key[2]))):
         all_levels = {line: [p for seed in seeds for p in seed] for line, seeds in groups[test, benchmark, 0].items()}
         parts = [study.tests[test].label or test, benchmark_named(benchmark).title, f"level {level}" if level else ""]
         title, key = ", ".join(filter(None, parts)), f"{benchmark} level {level}" if level else benchmark
