@@ -9,7 +9,7 @@ from pictured import KINDS, joined, puzzle_of, shapes
 import vcog_train
 from vcog_train import Puzzle, Text, UserError, evaluate
 from vcog_train.chat import DIRECT, THINK, Sample, chat_for
-from vcog_train.data_prep.manifest import Manifest, Settings
+from vcog_train.data_prep.manifest import Manifest
 from vcog_train.data_prep.prepared import write_manifest, write_split
 from vcog_train.data_prep.reasoning.evidence import sample_for
 from vcog_train.data_prep.review import write_review
@@ -175,16 +175,17 @@ def test_ask_takes_every_kind(vcog, tmp_path, monkeypatch):
     assert "leave none out" in vcog(*ask, files[0], "A=x", "C=y", fails=True)
 
 
-def prepared(kind, folder):
-    folder.mkdir()
-    splits = {"train": range(4), "test": range(4, 6)}
-    for split, seeds in splits.items():
-        write_split(folder, split, [Sample.shuffled(puzzle_of(kind, seed), 0) for seed in seeds], think=False)
-    settings = Settings(split="templates", split_seed=0, reasoning="none", think=False, limit=None, seed=0)
-    manifest = Manifest(
-        source="mine", fingerprint="0", settings=settings, benchmarks=["mine"], counts={"train": 4, "test": 2}
-    )
-    return write_manifest(folder, manifest)
+def table_of(kind, folder):
+    rows = []
+    for seed in range(6):
+        puzzle = puzzle_of(kind, seed)
+        matrix, *options = files = [f"{seed}-{place}.png" for place in range(len(puzzle.pictures))]
+        for name, picture in zip(files, puzzle.pictures, strict=True):
+            picture.load().save(folder / name)
+        row = {"image": matrix, "options": options or list("ABC"), "answer": "ABC"[puzzle.key]}
+        rows.append(json.dumps(row | {"question": puzzle.question, "split": "train" if seed < 4 else "test"}))
+    (folder / "mine.jsonl").write_text("\n".join(rows))
+    return str(folder / "mine.jsonl")
 
 
 @pytest.mark.parametrize(
@@ -193,7 +194,7 @@ def prepared(kind, folder):
 )
 def test_a_set_trains_scores_and_exports_with_a_true_card(kind, settings, tiny_model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    data = {"model": str(tiny_model()), "data.source": str(prepared(kind, tmp_path / "set").folder)}
+    data = {"model": str(tiny_model()), "data.source": table_of(kind, tmp_path), "data.reasoning": "none"}
     run = vcog_train.train(vcog_train.load_recipe("vcog_no_reasoning", QUICK | data | settings), output="run")
     metrics = evaluate(run, output="scores", settings={"eval.max_new_tokens": 2}).metrics
     prompt = read_run(tmp_path / "run").prompt
