@@ -161,6 +161,7 @@ def test_the_control_does_not_apply_to_composites_and_texts(puzzles, table):
     assert [p.predicted for p in result.predictions] == ["F", "C"]
     assert result.metrics.benchmarks["mine"].chance == 0.25 and result.metrics.benchmarks["mine"].options_only is None
     assert "the options-only control does not apply: 2 of 2" in str(result)
+    assert "does not apply to mine" in vcog_train.report(result, path.with_suffix(".html")).read_text()
 
 
 def test_scores_are_broken_down_by_what_a_set_states(tmp_path):

@@ -45,7 +45,7 @@ def render(entries: Sequence[Entry], tables: Sequence[Table], puzzles_of: Puzzle
         tables=tables,
         headlines=headlines,
         charts={name: list(filter(None, each)) for name, each in drawn.items()},
-        notes=list(dict.fromkeys(e.metrics.note for e in entries if e.metrics.note)),
+        notes=list(dict.fromkeys(note for entry in entries for note in _notes(entry))),
         references=REFERENCES,
         outcomes=OUTCOMES,
         most_browsed=BROWSED_PUZZLES,
@@ -57,6 +57,15 @@ def render(entries: Sequence[Entry], tables: Sequence[Table], puzzles_of: Puzzle
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def _notes(entry: Entry) -> list[str]:
+    notes = [
+        f"The options-only control does not apply to {name}, where puzzles have no separate images of their options."
+        for name, score in entry.metrics.benchmarks.items()
+        if score.without_option_images
+    ]
+    return [entry.metrics.note, *notes] if entry.metrics.note else notes
 
 
 def _resource(name: str) -> str:
