@@ -202,6 +202,7 @@ def test_a_set_trains_scores_and_exports_with_a_true_card(kind, settings, tiny_m
     vcog_train.export(run, "export", merge=True)
     card = (tmp_path / "export/README.md").read_text()
     assert ("3x3" in card) == (kind == "3x3")
+    assert ("does not apply" in card) == (kind == "composite")
 
     puzzle = puzzle_of(kind, 9)
     code = next(token.content for token in MarkdownIt().parse(card) if token.type == "fence")

@@ -30,6 +30,7 @@ class CardScore(Accuracy, frozen=True):
     chance: float | None
     statuses: dict[str, int]
     options_only: Score | None
+    without_option_images: int | None = None
     by_training: dict[str, Score]
     including_seen: Accuracy | None = None
     in_format: float | None = None
