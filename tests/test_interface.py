@@ -21,7 +21,9 @@ def names(tiny_model, source, trained_run, tmp_path, monkeypatch):
     """What the examples take for granted."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    return {"MODEL": str(tiny_model()), "SOURCE": str(source), "RUN": str(trained_run())}
+    yield {"MODEL": str(tiny_model()), "SOURCE": str(source), "RUN": str(trained_run())}
+    for module in tmp_path.glob("*.py"):
+        sys.modules.pop(module.stem, None)
 
 
 def python(code, folder):
