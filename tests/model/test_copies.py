@@ -11,7 +11,7 @@ from vcog_train.errors import UserError
 from vcog_train.model.loading import PretrainedVLM
 from vcog_train.model.provenance import own_record, require_same_base
 from vcog_train.runs.layout import OWN_RECORD
-from vcog_train.runs.record import RunRecord
+from vcog_train.runs.record import BaseRecord, RunRecord
 from vcog_train.runs.resolving import resolve_model
 
 DIRECT = ("train.max_steps=2", "train.save_every=1", "image_size=56", "data.reasoning=none")
@@ -119,7 +119,7 @@ def test_the_base_is_known_by_content_on_the_hub_and_off_it(trained_on, hub, tin
 
 def test_a_record_with_only_a_commit_is_compared_with_the_hub(hub, tiny_model):
     sha = hub.add("models/me/base", tiny_model()).sha
-    trained_from = {"name": "me/base", "revision": sha, "fingerprint": sha}
+    trained_from = BaseRecord(name="me/base", revision=sha, fingerprint=sha)
     require_same_base(trained_from, PretrainedVLM.open(str(tiny_model()), None))
     with pytest.raises(UserError, match="not those"):
         require_same_base(trained_from, PretrainedVLM.open(str(tiny_model(seed=1)), None))
