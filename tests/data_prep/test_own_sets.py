@@ -1,5 +1,6 @@
 """A user's set: its name, how it is dealt, what counts as seen, and its own reasoning."""
 
+import re
 from collections import Counter
 
 import pytest
@@ -42,6 +43,12 @@ def test_a_set_with_no_split_is_dealt_only_for_training(tmp_path):
     score = result.metrics.benchmarks["mine"]
     assert (score.total, list(score.by_level)) == (12, ["0", "1"])
     assert Counter(each.template for each in result.predictions) == {f"angle={n}": 4 for n in range(3)}
+
+
+def test_a_study_has_a_line_for_each_of_a_tables_levels(vcog, tmp_path):
+    path = write_rows(tmp_path / "set.csv", own_rows(6, level=lambda n: ["hard", 0, "easy"][n % 3]))
+    printed = vcog("study", "table8", "model=random", f"data.source={path}", "seeds=0", f"output={tmp_path / 'out'}")
+    assert re.findall(r"set, level (\w+) \(2\)", printed) == ["easy", "hard", "0"]
 
 
 def test_a_stated_split_is_kept_and_ids_may_start_again(tmp_path):

@@ -19,6 +19,6 @@ def without_frames(composite: Image.Image) -> Image.Image:
         cv2.morphologyEx(ink, cv2.MORPH_OPEN, np.ones(shape, np.uint8))
         for shape in ((1, _LONG), (_LONG, 1), (_THICK, _THICK))
     )
-    with_blur = cv2.dilate((level | upright) & ~filled, np.ones((5, 5), np.uint8))
+    with_blur = cv2.dilate((np.maximum(level, upright) > filled).astype(np.uint8), np.ones((5, 5), np.uint8))
     pixels[with_blur > 0] = background
     return Image.fromarray(pixels)

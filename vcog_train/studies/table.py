@@ -106,26 +106,29 @@ def tabulate(
     metrics = [Metrics.read(output / cell.folder) for cell in cells]
     answers = identified([(cell.row.name, read_with_content(output / cell.folder, puzzles_of)) for cell in cells])
     lines = _lines(cells, metrics, answers, output)
-    # (test set, benchmark, level or 0) -> line -> one list for each seed
-    groups: dict[tuple[str, str, int | str], dict[Row, list[list[Prediction]]]]
+    # (test set, benchmark, level or None for all) -> line -> one list for each seed
+    groups: dict[tuple[str, str, int | str | None], dict[Row, list[list[Prediction]]]]
     groups = defaultdict(lambda: defaultdict(list))
     for cell, line, answered in zip(cells, lines, answers, strict=True):
         for benchmark, predictions in grouped(answered, lambda p: p.benchmark).items():
-            groups[cell.test, benchmark, 0][line].append(predictions)
+            groups[cell.test, benchmark, None][line].append(predictions)
             # A level that was wholly seen in training is no part of the headline, so it has no figure.
-            for level in {p.level for p in headline(predictions) if p.level and study.by_level}:
-                groups[cell.test, benchmark, level][line].append([p for p in predictions if p.level == level])
+            for each in {p.level for p in headline(predictions) if p.level is not None and study.by_level}:
+                groups[cell.test, benchmark, each][line].append([p for p in predictions if p.level == each])
     examples = {(line, cell.test): (cell, found) for cell, line, found in zip(cells, lines, metrics, strict=True)}
     rows = []
-    tests, levels = list(study.tests), [0, *in_order({level for _, _, level in groups if level})]
+    tests, levels = list(study.tests), [None, *in_order({level for _, _, level in groups if level is not None})]
     for test, benchmark, level in sorted(groups, key=lambda key: (tests.index(key[0]), key[1], levels.index(key[2]))):
-        all_levels = {line: [p for seed in seeds for p in seed] for line, seeds in groups[test, benchmark, 0].items()}
-        parts = [study.tests[test].label or test, benchmark_named(benchmark).title, f"level {level}" if level else ""]
-        title, key = ", ".join(filter(None, parts)), f"{benchmark} level {level}" if level else benchmark
+        all_levels = {
+            line: [p for seed in seeds for p in seed] for line, seeds in groups[test, benchmark, None].items()
+        }
+        of_level = "" if level is None else f"level {level}"
+        parts = [study.tests[test].label or test, benchmark_named(benchmark).title, of_level]
+        title, key = ", ".join(filter(None, parts)), f"{benchmark} {of_level}".strip()
         for line, seeds in groups[test, benchmark, level].items():
             cell, found = examples[line, test]
             rival = next((other for other in all_levels if other.name == line.against), None)
-            gap = compare(all_levels[line], all_levels[rival], level or None) if rival else None
+            gap = compare(all_levels[line], all_levels[rival], level) if rival else None
             other_puzzles = found.benchmarks[benchmark].puzzles != benchmark_named(benchmark).paper_puzzles
             paper = quote_for(study, cell, key, output, puzzles=other_puzzles)
             against = rival.label if rival and gap else None
