@@ -33,7 +33,7 @@ COMMANDS = {
     "report": ("DIR... output=FILE.html", "Gather evaluations or a study in one self-contained page."),
     "study": ("NAME output=DIR [key=value ...]", "Redo one of the paper's tables: train, score and tabulate."),
     "export": ("RUN output=DIR [merge=true] [repo=USER/NAME]", "Write an adapter or merged model, or upload it."),
-    "generate": ("count=N [seed=S] output=DIR", "Draw new puzzles, with their scenes and rules."),
+    "generate": ("count=N [seed=S] output=DIR|FILE.parquet", "Draw new puzzles, with their scenes and rules."),
     "configs": ("[NAME]", "Print where the bundled Accelerate configurations are."),
 }
 
@@ -100,7 +100,7 @@ def _overview() -> str:
     return (
         "Teach vision-language models matrix reasoning, and measure honestly what they learned.\n\n"
         f"{commands}\n\nSettings are key=value; `vcog COMMAND --help` lists them.\n"
-        "SOURCE is a folder, a zip, hf:OWNER/NAME or generated."
+        "SOURCE is a table, a folder, a zip, hf:OWNER/NAME or generated."
     )
 
 

@@ -1,4 +1,4 @@
-"""Reasoning from the published option descriptions, or from a user's own annotations (see docs/reasoning.md)."""
+"""Reasoning from the published option descriptions, or from a user's own annotations (see docs/data.md)."""
 
 import difflib
 from collections.abc import Callable, Iterable, Sequence
