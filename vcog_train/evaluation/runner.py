@@ -12,7 +12,7 @@ from vcog_train.config import Eval
 from vcog_train.errors import UserError
 from vcog_train.evaluation.folder import store
 from vcog_train.evaluation.metrics import measure
-from vcog_train.evaluation.predictions import FinalReply, Prediction, read_own_predictions
+from vcog_train.evaluation.predictions import FinalReply, Prediction, facts_of, read_own_predictions
 from vcog_train.evaluation.protocols import DESCRIBED, descriptions_decide, protocol_settings
 from vcog_train.evaluation.reply_cache import REPLY_CACHE, ReplyCache
 from vcog_train.evaluation.responders.controls import first_shown, most_typical
@@ -62,15 +62,21 @@ def run_evaluation(
     earlier = shard.first(lambda: Metrics.read(output) if output and (output / METRICS).exists() else None)
     before = (earlier.settings or {}) if earlier else settings
     if changed := [key for key in settings if before.get(key) != settings[key]]:
-        raise UserError(f"{output} holds results with another {' and '.join(changed)}: choose another output=")
+        names = " and ".join("set or order of puzzles" if key == "samples" else key for key in changed)
+        raise UserError(f"{output} holds results with another {names}: choose another output=")
     is_stale = earlier is not None and _is_stale(earlier, responder.reuse, output)
     stored: list[Prediction] = []
     if output and earlier and not earlier.failed_requests:  # after failures, the reply cache has the other replies
-        if not is_stale:
-            log.info("%s already holds these results.", output)
-            return Evaluation(earlier, shard.first(lambda: read_own_predictions(output)), output)
-        if responder.reuse is Reuse.REPLIES:
+        if not is_stale or responder.reuse is Reuse.REPLIES:
             stored = shard.first(lambda: read_own_predictions(output))
+        if not is_stale:
+            if _describes(stored, eval_set):
+                log.info("%s already holds these results.", output)
+                return Evaluation(earlier, stored, output)
+            log.info("The source says other things of the puzzles in %s, so it is being scored again.", output)
+            is_stale = True
+            if responder.reuse is not Reuse.REPLIES:
+                stored = []
 
     reply_cache = ReplyCache(None if responder.reuse is Reuse.NOTHING else output, shard.rank)
     samples = shard.share(eval_set.samples)
@@ -117,6 +123,17 @@ def _is_stale(earlier: Metrics, reuse: Reuse, output: Path | None) -> bool:
         log.info("%s was scored by other code of vcog-train, so it is being scored again.", output)
         return True
     return False
+
+
+def _describes(predictions: Sequence[Prediction], eval_set: EvalSet) -> bool:
+    """Whether the puzzles still have the names, templates, levels and so on by which the scores were worked out."""
+    if len(predictions) != len(eval_set.samples):
+        return False
+    for sample, prediction in zip(eval_set.samples, predictions, strict=True):
+        facts = {**facts_of(sample.puzzle), **asdict(eval_set.originals[_name(sample.puzzle)])}
+        if any(str(getattr(prediction, name)) != str(value) for name, value in facts.items()):  # a level "2" is 2
+            return False
+    return True
 
 
 def _name(puzzle: Puzzle) -> tuple[str, str]:
