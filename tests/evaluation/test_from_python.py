@@ -130,3 +130,11 @@ def test_no_log_line_or_error_holds_a_served_models_path_or_token(provider, puzz
     shown = f"{caplog.text} {scoring.value} {asking.value}"
     assert "Scoring" in shown and "HTTP Request" in shown and "alice" not in shown and "tok3n" not in shown
     assert (logging.getLogger("httpx2").level, logging.getLogger("httpx2").filters) == (logging.NOTSET, [])
+
+
+def test_ask_takes_a_puzzle_or_its_parts(puzzles):
+    assert [ask("solver", puzzle).choice for puzzle in puzzles[:3]] == [puzzle.key for puzzle in puzzles[:3]]
+    with pytest.raises(UserError, match="brings its own options"):
+        ask("solver", puzzles[0], puzzles[0].options)
+    with pytest.raises(UserError, match="give the matrix's options"):
+        ask("solver", puzzles[0].matrix)

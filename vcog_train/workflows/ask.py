@@ -42,8 +42,8 @@ class Answer:
 
 def ask(
     model: StrPath | ReplyFunction,
-    matrix: ImageLike | Sequence[ImageLike],
-    options: Sequence[ImageLike | Text] | int,
+    matrix: Puzzle | ImageLike | Sequence[ImageLike],
+    options: Sequence[ImageLike | Text] | int | None = None,
     settings: Overrides | None = None,
     *,
     question: str | None = None,
@@ -52,7 +52,7 @@ def ask(
 ) -> Answer:
     """Ask a model, as `evaluate` takes one, about a matrix. Images are paths or PIL images; options keep their order.
 
-    The puzzle is given as to `Puzzle.of`, so it may be separate cells, have text options or be a composite.
+    Give a `Puzzle`, or its parts as to `Puzzle.of`: it may be separate cells, have text options or be a composite.
 
     >>> import vcog_train as vcog
     >>> (puzzle,) = vcog.generate(count=1)
@@ -60,9 +60,16 @@ def ask(
     True
     """
     chosen = _recipe(recipe or "vcog", dict(flatten(settings or {})) | {"model": model_name(model)})
-    # The key is not known. No responder reads it, and neither does anything below.
-    puzzle = Puzzle.of(matrix, options, key=0, question=question, grid=grid)
-    puzzle = replace(puzzle, id=digest_of([picture.digest for picture in puzzle.pictures])[:8])
+    if isinstance(matrix, Puzzle):
+        if (options, question, grid) != (None, None, None):
+            raise UserError("a puzzle brings its own options, question and grid: give a puzzle, or its parts")
+        puzzle = matrix
+    elif options is None:
+        raise UserError("give the matrix's options, or their number if they are in the picture")
+    else:
+        # The key is not known. No responder reads it, and neither does anything below.
+        puzzle = Puzzle.of(matrix, options, key=0, question=question, grid=grid)
+        puzzle = replace(puzzle, id=digest_of([picture.digest for picture in puzzle.pictures])[:8])
     (sample,) = as_shown(Sample(puzzle, tuple(range(len(puzzle.options)))), chosen.eval)
     responder = open_responder(chosen, resolve_responder(chosen), model if callable(model) else None)
     reply_cache = ReplyCache(None, quiet=True)
