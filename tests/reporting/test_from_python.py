@@ -29,3 +29,9 @@ def test_nothing_to_report_is_refused(tmp_path):
 @pytest.mark.parametrize(("command", "name"), [("export", "export"), ("report", "write_report")])
 def test_the_command_line_holds_no_function_of_the_interface(command, name):
     assert not hasattr(importlib.import_module(f"vcog_train.cli.{command}"), name)
+
+
+def test_letter_bias_is_explained_where_it_is_shown(source, tmp_path):
+    biased = report([evaluate(lambda messages: "A", source)], tmp_path / "biased.html").read_text()
+    even = report([evaluate("solver", source)], tmp_path / "even.html").read_text()
+    assert "Letter bias is the share" in biased and "Letter bias is the share" not in even
