@@ -51,6 +51,7 @@ def test_a_recipe_works_as_windows_saves_it_and_extends_its_neighbour(tmp_path):
         (b"seed: 1\nseed: 2\n", "duplicate key"),
         (b"- seed\n", "key: value"),
         (b"", "key: value"),
+        (b"image,answer\na.png,B\n", "given as data.source"),
         (b"extends: mine.yaml\n", "extends itself"),
         (b"extends: nothing\n", "neither a file"),
         (b"output: caf\xe9\n", "UTF-8"),

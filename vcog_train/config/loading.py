@@ -137,7 +137,7 @@ def read_yaml(name: str, kind: str, beside: Path = Path(), chain: tuple[Path, ..
         raise UserError(f"{path} is longer than {MAX_RECIPE_CHARACTERS:,} characters, the limit for a {kind}")
     try:
         if not isinstance(yaml.safe_load(text), dict):
-            raise UserError(f"{path} must hold `key: value` lines")
+            raise UserError(f"{path} must hold `key: value` lines to be a {kind}. Puzzles are given as data.source")
         own = with_rewards_listed(cast(Overrides, OmegaConf.to_container(OmegaConf.create(text))))
         parent = own.pop("extends", None)
         base = read_yaml(str(parent), kind, path.parent, (*chain, path)) if parent else {}

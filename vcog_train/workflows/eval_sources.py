@@ -66,7 +66,7 @@ def _distinct_names(parts: Sequence[tuple[EvalPuzzles, EvalSet]]) -> list[dict[s
         new = {name: name for name in names}
         for name in sorted(used & set(names)):
             new[name] = next(f"{name}-{n}" for n in count(2) if f"{name}-{n}" not in reserved | used)
-            log.info("An earlier source has %s puzzles too, so those of %s are %s.", name, asked.data.source, new[name])
+            log.info("The name %s is taken, so %s is scored as %s.", name, asked.data.source, new[name])
         used |= set(new.values())
         renamed.append(new)
     return renamed
