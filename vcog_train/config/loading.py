@@ -111,7 +111,8 @@ def suggestion(key: str, known: list[str]) -> str:
         is_initials = len(words) > 1 and name == "".join(word[0] for word in words)
         return is_initials or name == "_".join(words) or name == other.replace(".", "_")
 
-    close = [other for other in known if is_meant(other) or other.startswith(f"{key}.") or key.startswith(f"{other}.")]
+    close = [other for other in known if key.startswith(f"{other}.")]  # a setting, taken for a section
+    close = close or [other for other in known if is_meant(other) or other.startswith(f"{key}.")]
     close = [other for other in close if other.rpartition(".")[0] == section] or close
     close = [other for other in close if not other.startswith("perception.")] or close  # it repeats `train`'s names
     close = close or difflib.get_close_matches(key, known, n=1, cutoff=0.7)
