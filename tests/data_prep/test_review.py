@@ -58,3 +58,10 @@ def test_a_browser_shows_and_filters_the_puzzles(page, tmp_path):
     assert "1 of 2 puzzles" in dom and "plain" not in shown
     assert "&lt;/script&gt;&lt;i&gt;{{ 1 }}&lt;/i&gt;\nA: fails\nB: fits\nSo B." in shown
     assert '<b class="">B (key)</b><small class="">red.png</small>' in shown
+
+
+def test_it_says_how_many_puzzles_are_never_shuffled(page):
+    assert "keep the order" not in page.read_text(encoding="utf-8")
+    fixed = Puzzle("fixed", "custom", "t", PICTURES[0], tuple(PICTURES[1:]), 0, fixed_order=True)
+    write_review(page, [("train", Sample.shuffled(fixed, 0))], {"train": 1}, [])
+    assert "1 of those shown, keep the order" in page.read_text(encoding="utf-8")

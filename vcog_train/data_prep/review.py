@@ -22,13 +22,14 @@ def write_review(
     """`puzzles` pairs each sample with its split's name, and `counts` gives the full sizes of the splits."""
     images: list[str] = []
     places: dict[str, int] = {}
-    rows = []
+    rows, kept_order = [], 0
     for split, sample in puzzles:
         for picture in sample.pictures:
             if picture.digest not in places:
                 places[picture.digest] = len(images)
                 images.append(base64.b64encode(picture.png).decode())
         puzzle = sample.puzzle
+        kept_order += puzzle.keeps_order
         rows.append(
             {
                 "id": puzzle.id,
@@ -48,4 +49,5 @@ def write_review(
     source = files("vcog_train.data_prep").joinpath("review.html.jinja").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(source)
     shown = Counter(row["split"] for row in rows)
-    write_text(path, template.render(rows=rows, images=" ".join(images), counts=counts, shown=shown, left_out=left_out))
+    about = {"counts": counts, "shown": shown, "left_out": left_out, "kept_order": kept_order}
+    write_text(path, template.render(rows=rows, images=" ".join(images), **about))
