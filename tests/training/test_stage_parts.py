@@ -57,7 +57,9 @@ def test_each_value_is_found_in_its_words():
         for naming, named in ((name_cell(cells[0]), cells[:1]), (name_rows(layout, cells), cells)):
             said = sorted((attribute, naming.text[place.start : place.stop]) for attribute, place in naming.values)
             values = (each for cell in named for element in cell.scene for each in element.items())
-            assert said == sorted((name, value.replace(" ", "-")) for name, value in values if name != "number")
+            expected = Counter((name, value.replace(" ", "-")) for name, value in values if name != "number")
+            assert Counter(said) <= expected
+            assert all(name == "size" and count % 8 == 0 for (name, _), count in (expected - Counter(said)).items())
 
 
 def test_eight_cells_are_read_out_as_the_reasoning_reads_a_matrix():

@@ -31,6 +31,8 @@ def name_rows(layout: str, cells: Sequence[Cell]) -> Naming:
     for number, slot in enumerate(SLOTS[layout]):
         for attribute in (each for each in slot.attributes if each != "number"):
             shown = [cell.scene[number][attribute] for cell in cells]
+            if attribute == "size" and len(set(shown)) == 1:  # the reasoning leaves it out too
+                continue
             text += f"{explain.label(layout, number, attribute).capitalize()}s: "
             start = len(text)
             text += f"{explain.in_rows(shown)}.\n"
