@@ -22,10 +22,11 @@ def test_each_family_trains_and_is_scored(family, trained_run, vcog, tmp_path):
 
 def test_the_demo_runs_through_and_resumes(vcog, tiny_model, tmp_path):
     small = ["image_size=64", "data.limit=4", "eval.max_new_tokens=4", "train.precision=fp32"]
+    small += ["perception.count=8", "perception.validation_count=2"]
     words = ["demo", f"model={tiny_model('idefics3')}", *small, f"output={tmp_path}"]
     first = vcog(*words)
     assert "Unseen puzzles, 4" in first and "Held-out layout, 4" in first
-    assert (tmp_path / "export/adapter_model.safetensors").exists() and (tmp_path / "report.html").exists()
+    assert (tmp_path / "export/config.json").exists() and (tmp_path / "report.html").exists()
     before, after = ((tmp_path / name / "predictions.jsonl").read_text().splitlines() for name in ("before", "after"))
     assert [json.loads(line)["order"] for line in before] == [json.loads(line)["order"] for line in after]
     assert not any(json.loads(line)["seen"] is not False for line in after)

@@ -42,6 +42,7 @@ def demo(
 
     >>> import vcog_train as vcog
     >>> quick = {"image_size": 56, "data.limit": 2, "train.max_steps": 1, "eval.max_new_tokens": 2}
+    >>> quick |= {"perception.count": 8, "perception.validation_count": 0}
     >>> vcog.demo("demo", {"model": MODEL, **quick}).report.name
     'report.html'
     """
