@@ -51,7 +51,7 @@ def test_the_source_has_its_share_and_no_generated_puzzle_comes_twice(source):
     assert set(Counter(id(puzzle) for puzzle in puzzles if id(puzzle) in stored).values()) == {10}
     assert len({puzzle.id for puzzle in puzzles if id(puzzle) not in stored}) == 300 == len(puzzles) - 100
     assert all(sum(id(sample.puzzle) in stored for sample in stream.update(step)) == 4 for step in range(25))
-    assert len(stream.first_epoch()) == prepared.manifest["counts"]["train"]
+    assert len(stream.first_epoch()) == prepared.manifest.counts["train"]
 
 
 def test_each_seed_and_each_later_run_gets_other_puzzles():

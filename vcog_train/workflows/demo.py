@@ -55,7 +55,9 @@ def demo(
     require_effect(inherit(chosen, loads_model=False).recipe, settings)
 
     log.info("[1/4] Scoring %s before training", chosen.model)
-    before = evaluate(output=folder / "before", recipe=chosen)
+    # A tuned model needs no instructions. Without them an untuned one would seem worse than it is.
+    instructed = {"prompt.system": None} if chosen.prompt.system == "" else {}
+    before = evaluate(output=folder / "before", settings=instructed, recipe=chosen)
     release_freed_memory()  # each step loads the model for itself
     log.info("\n[2/4] Training")
     run = train(chosen, folder / "run")
