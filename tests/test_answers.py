@@ -44,3 +44,19 @@ def test_degenerate_repetition_is_read(unit):
 def test_the_sample_replies(real_data):
     cases = [json.loads(line) for line in (real_data / "cases/text/replies.jsonl").read_text().splitlines()]
     assert [find_answer(case["reply"], LETTERS[: case["options"]]) for case in cases] == [c["expected"] for c in cases]
+
+
+@pytest.mark.parametrize(
+    ("reply", "letter"),
+    [
+        ("The first option is the correct answer.", "A"),
+        ("The answer is the third option.", "C"),
+        ("The first option is too small. The second option completes the matrix.", "B"),
+        ("The first option is a 3x3 matrix.", None),
+        ("It is the second option or the third option.", None),
+        ("The fifth option is correct.", None),
+        ("The first image is correct.", None),
+    ],
+)
+def test_an_option_may_be_named_by_its_place(reply, letter):
+    assert find_answer(reply, "ABCD") == letter

@@ -16,11 +16,18 @@ from enum import IntEnum
 
 from vcog_train import phrases
 from vcog_train.chat import read_answer, split_thought
+from vcog_train.puzzles.puzzle import LETTERS
 
 NEAR = 160  # characters around a letter in which a word can bear on it
 
 _ENCLOSED = re.compile(
     r"<(?P<tag>answer|box)>(?P<text>(?:(?!<(?P=tag)>).)*?)(?:</(?P=tag)>|\Z)", re.IGNORECASE | re.DOTALL
+)
+_PLACES = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth")
+# Not where a letter follows, which speaks for itself, and not "the first image", which is the matrix.
+_BY_PLACE = re.compile(
+    rf"\bthe ({'|'.join(_PLACES)}) option\b(?!(?: is|,|:)? [(\"']?(?-i:[A-P])\b)(?! (?:would be|is) to\b)",
+    re.IGNORECASE,
 )
 _TAG = re.compile(r"</?(?:answer|box)>", re.IGNORECASE)
 
@@ -50,7 +57,11 @@ def find_answer(reply: str, letters: str) -> str | None:
 
 
 def _prepared(text: str) -> str:
-    return phrases.mark_options(phrases.plain(text)).strip()
+    return phrases.mark_options(_BY_PLACE.sub(_by_letter, phrases.plain(text))).strip()
+
+
+def _by_letter(place: re.Match[str]) -> str:
+    return f"option {LETTERS[_PLACES.index(place[1].lower())]}"
 
 
 def _conclusion(thought: str) -> str:

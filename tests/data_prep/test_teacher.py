@@ -210,3 +210,19 @@ def test_unusable_replies_say_why(reply, reason):
 def test_the_teacher_must_be_an_api_model(model):
     with pytest.raises(UserError, match=r"data\.teacher\.model"):
         check_settings(Teacher(model=model))
+
+
+@pytest.mark.parametrize(("habit", "kept"), [("knows", [24]), ("says A", [0]), ("guesses", range(4))])
+def test_a_puzzle_that_cannot_be_shuffled_needs_evidence_too(habit, kept):
+    puzzles = [replace(puzzle(number), key=number % 4, fixed_order=True) for number in range(24)]
+    luck = random.Random(0)
+
+    def respond(request):
+        choices = {"knows": (shades(request)[0] - 100) % 4, "says A": 0, "guesses": luck.randrange(4)}
+        return lesson(request, choices[habit])
+
+    with serve(respond) as server:
+        results = teach(puzzles, settings(server, concurrency=1))
+    assert sum(isinstance(result, Reasoning) for result in results.values()) in kept
+    assert {tuple(shades(request)[1:]) for request in server.requests} == {(0, 1, 2, 3)}
+    assert {request.body["temperature"] for request in server.requests} == {0, 1}

@@ -131,7 +131,8 @@ def test_a_run_caches_nothing_and_its_scores_say_what_it_met(train_words, real_d
     assert ("mars", True) in scored("trained", f"data.source={real_data / 'vcog-bench'}", "eval.split=train")[1]
     printed, seen = scored("own")
     assert RAVEN_NOTE not in printed and seen == {("generated", False)}
-    assert ("generated", None) in scored("others", "data.source=generated")[1]
+    assert scored("others", "data.source=generated")[1] == {("generated", False)}
+    assert ("generated", True) in scored("drawable", "data.source=generated", "eval.split=train")[1]
     vcog("export", run, f"output={tmp_path / 'export'}")
     assert RAVEN_NOTE in (tmp_path / "export" / "README.md").read_text()
 

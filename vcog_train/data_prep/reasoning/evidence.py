@@ -33,9 +33,17 @@ class Evidence:
     def rules_out_guessing(self) -> bool:
         return self.odds >= _ODDS_NEEDED
 
+    def could_be_habit(self, rate: float) -> bool:
+        """Whether a teacher that gives the key's letter at this `rate`, right or wrong, would often do as well."""
+        return rate**self.right * _ODDS_NEEDED > 1
+
     def is_hopeless(self, attempts: int) -> bool:
         """As bad as `attempts` misses and nothing else, or so long undecided that the puzzle is not worth its cost."""
         return self.odds <= _GUESSED**attempts or self.right + self.missed >= 3 * (attempts + 2)
+
+
+def distinct_orders(puzzle: Puzzle) -> int:
+    return 1 if puzzle.keeps_order else math.factorial(len(puzzle.options))
 
 
 def sample_for(puzzle: Puzzle, turn: int) -> Sample:
@@ -49,7 +57,7 @@ def sample_for(puzzle: Puzzle, turn: int) -> Sample:
     options = len(puzzle.options)
     samples: list[Sample] = []
     draw = 0
-    while len(samples) <= turn % math.factorial(options):
+    while len(samples) <= turn % distinct_orders(puzzle):
         sample = Sample(puzzle, Sample.shuffled(named, 0, draw).order)
         this_cycle = samples[len(samples) // options * options :]
         is_new = all(sample.order != other.order for other in samples)

@@ -2,10 +2,9 @@
 
 import json
 import logging
-import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
@@ -14,11 +13,11 @@ from tqdm import tqdm
 from vcog_train.answers import find_answer
 from vcog_train.chat import OPTION_REFERENCE, TASK, Prompt, Reply, Sample, chat_for, read_answer, read_thought
 from vcog_train.config import Teacher
-from vcog_train.data_prep.reasoning.evidence import Evidence, sample_for
+from vcog_train.data_prep.reasoning.evidence import Evidence, distinct_orders, sample_for
 from vcog_train.data_prep.reasoning.references import link_options
 from vcog_train.errors import UserError
 from vcog_train.files import cache_folder, digest_of, write_json
-from vcog_train.puzzles.puzzle import Puzzle, Reasoning
+from vcog_train.puzzles.puzzle import LETTERS, Puzzle, Reasoning
 from vcog_train.remote.budget import Budget
 from vcog_train.remote.client import ApiModel, is_api_model, was_rejected
 
@@ -66,9 +65,11 @@ class _Case:
     reasoning: Reasoning | None = None  # the first that is right and usable
     fault: str = ""  # of the last reply that gave none
     unusable: int = 0  # right replies whose reasoning could not be read
+    choices: list[str | None] = field(default_factory=list)
 
     def add(self, sample: Sample, reply: Reply) -> None:
-        is_right = _choice(reply, sample) == sample.answer
+        self.choices.append(_choice(reply, sample))
+        is_right = self.choices[-1] == sample.answer
         self.evidence = self.evidence.after(is_right)
         lesson = read_lesson(reply, sample)
         if isinstance(lesson, Reasoning):
@@ -80,14 +81,12 @@ class _Case:
     def result(self, attempts: int) -> Reasoning | str | None:
         """None while the teacher is to be asked again."""
         evidence = self.evidence
-        if self.puzzle.keeps_order:  # the same question again is no new evidence
-            return self.reasoning or self.fault or None
         if self.reasoning is None:
             return self.fault if evidence.is_hopeless(attempts) or self.unusable >= attempts else None
         if evidence.rules_out_guessing:
             return self.reasoning
         if evidence.is_hopeless(attempts):
-            return f"the teacher may have guessed: it did not keep to the key under other orders ({self.fault})"
+            return f"the teacher may have guessed: it did not keep to the key when asked again ({self.fault})"
         return None
 
 
@@ -98,7 +97,8 @@ def teach(puzzles: Sequence[Puzzle], settings: Teacher) -> dict[str, Reasoning |
     outcomes: dict[str, Reasoning | str] = {}
     failures: dict[str, str] = {}
     any_reply = False
-    waiting = {puzzle.id: _Case(puzzle, Evidence(len(puzzle.options))) for puzzle in puzzles}
+    cases = [_Case(puzzle, Evidence(len(puzzle.options))) for puzzle in puzzles]
+    waiting = {case.puzzle.id: case for case in cases}
     with tqdm(total=len(puzzles), desc="Asking the teacher", unit="puzzle", disable=None) as bar:
         for turn in count():
             if not waiting:
@@ -123,11 +123,23 @@ def teach(puzzles: Sequence[Puzzle], settings: Teacher) -> dict[str, Reasoning |
             f"{len(failures)} of the requests to {name} failed ({first}: {error}). "
             "The other replies are saved, and the same command retries only these"
         )
+    for case in _from_habit([case for case in cases if case.puzzle.keeps_order]):
+        if isinstance(outcomes[case.puzzle.id], Reasoning):
+            outcomes[case.puzzle.id] = "the teacher may have guessed: it often gives this letter where it is wrong"
     kept = sum(isinstance(result, Reasoning) for result in outcomes.values())
     log.info("%s wrote reasoning for %d of %d puzzles.", name, kept, len(puzzles))
-    if once := sum(puzzle.keeps_order and isinstance(outcomes[puzzle.id], Reasoning) for puzzle in puzzles):
-        log.warning("%d of them cannot be shuffled, so each rests on one right reply, which may be a guess.", once)
     return {puzzle.id: outcomes[puzzle.id] for puzzle in puzzles}
+
+
+def _from_habit(cases: Sequence[_Case]) -> Iterator[_Case]:
+    """Where the key cannot change its letter, a teacher's favourite letter is right every time without any insight."""
+    keys = [LETTERS[case.puzzle.key] for case in cases]
+    for letter in sorted(set(keys)):
+        elsewhere = [choice for case, key in zip(cases, keys, strict=True) if key != letter for choice in case.choices]
+        habit = elsewhere.count(letter) / max(1, len(elsewhere))
+        for case, key in zip(cases, keys, strict=True):
+            if key == letter and case.evidence.could_be_habit(habit):
+                yield case
 
 
 def _choice(reply: Reply, sample: Sample) -> str | None:
@@ -205,9 +217,9 @@ class _Asker:
     fits: bool = False  # whether any reply so far ended within the budget
 
     def replies(self, samples: list[Sample], turn: int) -> Iterator[tuple[Sample, Reply]]:
-        # Two or three options run out of orders. The same request is new evidence only if its reply is drawn afresh.
+        # A puzzle can run out of orders. The same request is new evidence only if its reply is drawn afresh.
         for temperature, is_repeat in ((0, False), (1, True)):
-            group = [sample for sample in samples if (turn >= math.factorial(len(sample.order))) == is_repeat]
+            group = [sample for sample in samples if (turn >= distinct_orders(sample.puzzle)) == is_repeat]
             for sample, reply in self._replies(group, turn, temperature):
                 self.fits |= not (reply.error or reply.truncated)
                 yield sample, reply
