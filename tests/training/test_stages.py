@@ -13,6 +13,7 @@ from PIL import Image
 from safetensors.torch import load_file
 from transformers import AutoModelForImageTextToText
 
+from vcog_train import compat
 from vcog_train.chat import Reply
 from vcog_train.config import load_recipe
 from vcog_train.distributed import Ranks
@@ -147,6 +148,8 @@ def test_equal_cells_are_encoded_once_in_bounded_memory(tiny_model, monkeypatch)
     features.read([green, blue])
     features.read([red, blue])
     assert encoded == [{red, green, blue}, {red}]
+    del features  # no clean-up is left to the collector, which may have taken the model apart by then
+    assert any(map(compat.is_forward_replaced, model.modules()))
 
 
 def test_other_commands_take_the_adapter(unbroken, source, vcog, tmp_path):

@@ -2,13 +2,12 @@
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
-from contextlib import ExitStack
 
 import torch
 from transformers import PreTrainedModel
 
 from vcog_train.model.feature_cache import encode
-from vcog_train.model.kernels.inference import for_inference
+from vcog_train.model.kernels.inference import freeze_for_inference
 from vcog_train.model.tokens import Tokenizer
 from vcog_train.puzzles.images import Picture
 
@@ -24,8 +23,7 @@ class RecentFeatures:
         self._tower = [*map(model.get_submodule, tokenizer.family.vision)]
         self._held: OrderedDict[str, torch.Tensor] = OrderedDict()
         self.held_bytes = 0
-        self._frozen = ExitStack()  # never left, since the tower's weights stay as they are for the model's life
-        self._frozen.enter_context(for_inference(*self._tower))
+        freeze_for_inference(*self._tower)
 
     def read(self, pictures: Sequence[Picture]) -> torch.Tensor:
         """[layers, tokens, hidden] for these images, one after another."""

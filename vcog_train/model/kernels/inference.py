@@ -13,16 +13,22 @@ from vcog_train.model.kernels import matmul_attention
 _MOST_PACKED = 2**31  # weights; packing keeps a second copy of each
 
 
-@contextmanager
-def for_inference(*roots: torch.nn.Module) -> Iterator[None]:
+def freeze_for_inference(*roots: torch.nn.Module) -> list[torch.nn.Module]:
+    """For modules whose weights never change again. Returns those that were given a cheaper form."""
     modules = [module for root in roots for module in root.modules() if not compat.is_forward_replaced(module)]
     forwards = _lora(modules) | patch_embeddings(modules) | _packed(modules)
     for module, forward in forwards.items():
         compat.replace_forward(module, forward)
+    return list(forwards)
+
+
+@contextmanager
+def for_inference(*roots: torch.nn.Module) -> Iterator[None]:
+    replaced = freeze_for_inference(*roots)
     try:
         yield
     finally:
-        for module in forwards:
+        for module in replaced:
             compat.restore_forward(module)
 
 
