@@ -11,11 +11,11 @@ from vcog_train.data_prep.hub.cache import Snapshot
 from vcog_train.data_prep.hub.client import HubFile
 from vcog_train.data_prep.sources.formats import data_suffixes
 from vcog_train.puzzles.images import SUFFIXES
+from vcog_train.suites.cvr import CVR_NAME
 
 log = logging.getLogger(__name__)
 
 CONTAINERS = frozenset({".parquet", ".zip"})  # a prepared folder's files, and zips in any format
-_CVR = re.compile(r"(?<![a-z])cvr(?![a-z])", re.IGNORECASE)
 _IN_PUZZLE = re.compile(r"(.*/)?(?:question|choice)s?/images?/[^/]+", re.IGNORECASE)
 
 
@@ -57,7 +57,7 @@ class Contents:
 
 def _cvr_place(path: PurePosixPath) -> PurePosixPath | None:
     places = [*reversed(path.parents), path] if path.suffix.lower() == ".zip" else reversed(path.parents)
-    return next((place for place in places if _CVR.search(place.name)), None)
+    return next((place for place in places if CVR_NAME.search(place.name)), None)
 
 
 def _is_extra(path: PurePosixPath, puzzle: PurePosixPath | None) -> bool:

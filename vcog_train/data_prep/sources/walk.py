@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,11 +13,11 @@ from vcog_train.data_prep.sources.pictures import is_picture_name
 from vcog_train.data_prep.sources.places import Found, Listing, is_hidden, name_pattern, natural_order
 from vcog_train.errors import UserError
 from vcog_train.files import is_litter, require_whole
+from vcog_train.suites.cvr import CVR_NAME
 
 log = logging.getLogger(__name__)
 
 MAX_NESTED_ZIPS = 3
-_CVR = re.compile(r"(?<![a-z])cvr(?![a-z])", re.IGNORECASE)
 _OTHER_ARCHIVES = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".tar.zst", ".7z", ".rar")
 
 
@@ -75,7 +74,7 @@ def _walk(folder: Path, place: Path, archives: tuple[Path, ...], visited: set[Pa
 
 
 def _is_cvr(path: Path) -> bool:
-    if not _CVR.search(path.name):
+    if not CVR_NAME.search(path.name):
         return False
     log.info("Passing over %s: CVR puzzles are odd-one-out tasks with no matrix.", path.name)
     return True
