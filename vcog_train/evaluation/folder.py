@@ -7,6 +7,7 @@ from vcog_train.errors import UserError
 from vcog_train.evaluation.predictions import PREDICTIONS, write_predictions
 from vcog_train.evaluation.reply_cache import REPLY_CACHE
 from vcog_train.evaluation.result import Evaluation
+from vcog_train.evaluation.trained import TRAINING
 from vcog_train.files import contents, file_digest, read_versioned
 from vcog_train.runs.metrics import FORMAT, METRICS, Metrics
 
@@ -19,7 +20,7 @@ def require_own(output: Path) -> None:
     names = contents(output)
     is_unfinished = (
         REPLY_CACHE in names
-        and names <= {REPLY_CACHE, PREDICTIONS}
+        and names <= {REPLY_CACHE, PREDICTIONS, TRAINING}
         and (output / REPLY_CACHE).is_dir()
         and all(name.removesuffix(".jsonl").isdecimal() for name in contents(output / REPLY_CACHE))
     )
@@ -34,6 +35,8 @@ def store(result: Evaluation, output: Path, superseded: Metrics | None) -> None:
     if superseded:
         _keep_copy(output, superseded.version or "0.1.0")
     write_predictions(output / PREDICTIONS, result.predictions)
+    if result.training:
+        result.training.write(output)
     result.metrics.write(output / METRICS)  # last, since it marks the evaluation as finished
 
 

@@ -118,6 +118,7 @@ def _from_letters(fields: Fields, stated: Stated, puzzle: Puzzle | None) -> Pred
     """Ours of any format, or another tool's, which needs only an id, a reply or a letter, and the key or a source."""
     if "predicted" not in fields and "reply" not in fields:
         raise UserError("expected 'predicted', 'reply' or 'prediction' (or 'groundtruth', as in the paper's files)")
+    was_imported = fields.get("in_format", True) is None  # and had no format to keep to then
     fields = {name: value.strip() if isinstance(value, str) else value for name, value in fields.items()}
     fields = {name: value for name, value in fields.items() if value not in (None, "")}
     if number_in(fields.get("format", FORMAT)) not in range(1, FORMAT + 1):
@@ -149,7 +150,7 @@ def _from_letters(fields: Fields, stated: Stated, puzzle: Puzzle | None) -> Pred
     if status in ("truncated", "error"):
         predicted = None
     # Another tool's prompt asks for another format, or none.
-    has_format = bool(reply) and not is_matched and "prediction" not in fields
+    has_format = bool(reply) and not is_matched and "prediction" not in fields and not was_imported
     fields["in_format"] = bool(predicted) and keeps_format(reply, options.letters) if has_format else None
     if isinstance(rounds := fields.get("earlier_rounds"), list):
         fields["earlier_rounds"] = [_read_again(earlier, options.letters) for earlier in rounds]

@@ -45,6 +45,12 @@ def score(predictions: Predictions, right: Callable[[Prediction], bool] = lambda
     )
 
 
+def option_count(prediction: Prediction) -> int | None:
+    if prediction.order:
+        return len(prediction.order)
+    return prediction.option_count or benchmark_named(prediction.benchmark, prediction.layout).options
+
+
 def grouped(predictions: Iterable[Prediction], key: Callable[[Prediction], Key | None]) -> dict[Key, list[Prediction]]:
     groups = defaultdict(list)
     for prediction in predictions:
@@ -68,7 +74,7 @@ def in_order(names: Iterable[Key]) -> list[Key]:
 def _benchmark(name: str, everything: Predictions) -> BenchmarkScore:
     predictions = headline(everything)
     benchmark = benchmark_named(name, predictions[0].layout)
-    options = [len(p.order) if p.order else p.option_count or benchmark.options for p in predictions]
+    options = list(map(option_count, predictions))
     singles = [single for p in predictions for single in p.singles]
     by_layout, has_configurations = _by(predictions, lambda p: p.layout), benchmark.grouped_by == "configuration"
     by_split = _all_by(predictions, lambda p: p.split)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -25,6 +25,12 @@ class Difference:
     interval: tuple[float, float]
     p: float | None  # two-sided; None where the templates give no spread to go by
     basis: str = ""  # which puzzles it is over, where training makes that matter
+
+    @property
+    def sign(self) -> int:
+        """0 unless the whole interval lies on one side of zero."""
+        low, high = self.interval
+        return 1 if low > 0 else -1 if high < 0 else 0
 
 
 def read_with_content(folder: Path, puzzles_of: PuzzlesOf) -> list[Prediction]:
@@ -95,6 +101,12 @@ def compare(
     if gap and any(p.seen for p in (*ours, *theirs)):
         return replace(gap, basis=f"on the {len(shared)} puzzles that neither saw")
     return gap
+
+
+def compare_with_level(ours: Sequence[Prediction], level: Mapping[str, float]) -> Difference | None:
+    """Of a headline from what a control or chance scores on each of its puzzles, which `level` has by content."""
+    outcomes = by_puzzle(ours)
+    return difference(outcomes, {puzzle: (template, level[puzzle]) for puzzle, (template, _) in outcomes.items()})
 
 
 def difference(ours: dict[str, Outcome], theirs: dict[str, Outcome]) -> Difference | None:

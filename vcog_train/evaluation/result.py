@@ -6,6 +6,7 @@ from pathlib import Path
 
 from vcog_train.evaluation.predictions import Prediction
 from vcog_train.evaluation.summary import summary
+from vcog_train.evaluation.trained import Training
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.runs.metrics import Metrics
 
@@ -20,6 +21,8 @@ class Evaluation:
     puzzles: Sequence[Puzzle] = field(
         default=(), compare=False
     )  # as they were before any protocol; `score` may have none
+    training: Training | None = field(default=None, compare=False)  # of a model that was trained here
+    run: Path | None = field(default=None, compare=False)  # where that model is still in its run
 
     def __str__(self) -> str:
         return summary(self.metrics)

@@ -19,6 +19,7 @@ from vcog_train.evaluation.responders.controls import first_shown, most_typical
 from vcog_train.evaluation.responders.interface import Responder, Reuse
 from vcog_train.evaluation.result import Evaluation
 from vcog_train.evaluation.shards import Shard
+from vcog_train.evaluation.trained import Training
 from vcog_train.files import digest_of
 from vcog_train.parallel import parallel_map
 from vcog_train.puzzles.puzzle import Puzzle
@@ -65,6 +66,9 @@ def run_evaluation(
         names = " and ".join("set or order of puzzles" if key == "samples" else key for key in changed)
         raise UserError(f"{output} holds results with another {names}: choose another output=")
     is_stale = earlier is not None and _is_stale(earlier, responder.reuse, output)
+    local = responder.details().resolved
+    training = Training.of(local.record, step or local.step) if local and local.record else None
+    run = local.run if local else None
     stored: list[Prediction] = []
     if output and earlier and not earlier.failed_requests:  # after failures, the reply cache has the other replies
         if not is_stale or responder.reuse is Reuse.REPLIES:
@@ -72,7 +76,7 @@ def run_evaluation(
         if not is_stale:
             if _describes(stored, eval_set):
                 log.info("%s already holds these results.", output)
-                return Evaluation(earlier, stored, output)
+                return Evaluation(earlier, stored, output, training=training, run=run)
             log.info("The source says other things of the puzzles in %s, so it is being scored again.", output)
             is_stale = True
             if responder.reuse is not Reuse.REPLIES:
@@ -106,7 +110,7 @@ def run_evaluation(
         lowered_max_new_tokens=details.lowered_max_new_tokens,
         note=details.note or eval_set.note,
     )
-    result = Evaluation(metrics, predictions, output)
+    result = Evaluation(metrics, predictions, output, training=training, run=run)
     if output and shard.rank == 0:
         store(result, output, superseded=earlier if is_stale else None)
     shard.gather(None)

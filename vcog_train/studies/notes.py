@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vcog_train.evaluation.responders.opening import public_name
+from vcog_train.evaluation.trained import trained_on
 from vcog_train.runs.metrics import Metrics
-from vcog_train.runs.record import RunRecord, read_run
+from vcog_train.runs.record import read_run
 from vcog_train.studies.specification import Cell, Study
 
 
@@ -18,23 +19,13 @@ def model_notes(study: Study, cells: Sequence[Cell], output: Path) -> list[str]:
         seeds[label].add(cell.seed)
         text = f"{label}: {public_name(cell.scoring.model)}"
         if cell.training:
-            text += f", {_training(read_run(output / cell.run))}"
+            text += f", tuned on {trained_on(read_run(output / cell.run))}"
         size = cell.scoring.image_size if cell.training or not study.lmms_eval else None
         notes.append(f"{text}, image_size={size}." if size else f"{text}.")
     lists = {label: ", ".join(map(str, sorted(own))) for label, own in seeds.items()}
     if len(set(lists.values())) > 1:
         lists = {label: f"{own} ({label})" for label, own in lists.items()}
     return [*dict.fromkeys(notes), f"Seeds: {'; '.join(dict.fromkeys(lists.values()))}."]
-
-
-def _training(run: RunRecord) -> str:
-    assert run.outcome
-    stored, seen, steps = run.data.counts.get("train", 0), run.outcome.puzzles_seen, run.outcome.steps
-    origin = f"{stored} puzzles from {run.data.source} (data.split={run.recipe.data.split})"
-    if not run.recipe.data.curriculum.enabled:
-        return f"tuned on {origin} for {seen / stored:.2f} epochs in {steps} updates"
-    mixed = f", mixed with {origin}," if stored else ""
-    return f"tuned on a curriculum of {seen} puzzles{mixed} in {steps} updates"
 
 
 def scoring_notes(cells: Sequence[Cell], metrics: Sequence[Metrics]) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from vcog_train.chat import Chat, Reply, Sample
 from vcog_train.evaluation.reply_cache import ReplyCache
+from vcog_train.runs.resolving import ResolvedModel
 
 Identity = Mapping[str, object]  # as JSON: all that decides the replies, and nothing private, since it gets published
 
@@ -21,12 +22,13 @@ class Reuse(Enum):
 
 @dataclass(frozen=True)
 class Details:
-    """What metrics.json says of a responder besides its identity. Some of it is known only after asking."""
+    """What an evaluation says of a responder besides its identity. Some of it is known only after asking."""
 
     parameters: int | None = None
     batch_size: int | None = None
     lowered_max_new_tokens: int | None = None
     note: str | None = None
+    resolved: ResolvedModel | None = None  # of a local model
 
 
 class Responder(Protocol):

@@ -58,7 +58,7 @@ class LocalModel:
         if resolved.adapter and resolved.record:
             require_same_base(resolved.record.base, self.base)
         self._is_fully_finetuned = bool(resolved.run and not resolved.adapter)
-        self._is_tuned = resolved.record is not None
+        self._resolved = resolved
         self._decoder: Decoder | GenerateDecoder | None = None
         self._adapter: Path | None = None
         self._changes_base = False
@@ -93,11 +93,11 @@ class LocalModel:
         if self.settings.max_new_tokens:
             return self.settings.max_new_tokens
         # A model that was tuned here has learned short replies, whatever its base did.
-        thinks = not self._is_tuned and _is_thinking_model(self.base.name, self.base.processor)
+        thinks = not self._resolved.record and _is_thinking_model(self.base.name, self.base.processor)
         return THINKING_TOKENS if thinks else REPLY_TOKENS
 
     def details(self) -> Details:
-        return Details(parameters=self.parameters, batch_size=self.largest_batch)
+        return Details(parameters=self.parameters, batch_size=self.largest_batch, resolved=self._resolved)
 
     def complete(
         self, chats: Sequence[Chat], known_to_fit: bool, seeds: Sequence[int] | None

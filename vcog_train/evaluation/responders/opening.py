@@ -11,10 +11,10 @@ from vcog_train.evaluation.responders.controls import CONTROLS, Control
 from vcog_train.evaluation.responders.function import PREFIX, ReplyFunction, function_name, open_function
 from vcog_train.evaluation.responders.interface import Responder
 from vcog_train.evaluation.responders.served import open_served
+from vcog_train.evaluation.trained import folder_name
 from vcog_train.files import StrPath
 from vcog_train.remote.providers import is_api_model
 from vcog_train.remote.public import served_name
-from vcog_train.runs.layout import ADAPTER, FULL_MODEL
 from vcog_train.runs.resolving import ResolvedModel, resolve_model
 
 
@@ -36,11 +36,7 @@ def _open_local(recipe: Recipe, resolved: ResolvedModel | None) -> Responder:
 
 def _local_name(model: str) -> str:
     path = Path(model).expanduser()
-    if not path.is_dir():
-        return model
-    path = path.resolve()
-    is_part_of_run = path.name.startswith(("checkpoint-", ADAPTER)) or path.name == FULL_MODEL
-    return f"{path.parent.name}/{path.name}" if is_part_of_run else path.name
+    return folder_name(path.resolve()) if path.is_dir() else model
 
 
 _CHAT = (
