@@ -191,3 +191,6 @@ def test_text_stays_text_in_every_format():
     assert r"| =1\|2 \<b\>\[a\](b) \*x\* \\input{c} 5% \& \$d_e\$ |" in table.markdown()
     assert r"\textbackslash{}input\{c\} 5\% \& \$d\_e\$ \\" in table.latex()
     assert table.header == ["Name"]
+    odd = Table.of("T", [{"Name": "a\x1b[2J\x00b"}], ["# one", "2. two", "- three", "8-shot"], [{"name": ""}])
+    assert odd.markdown().endswith("- \\# one\n- 2\\. two\n- \\- three\n- 8-shot\n")
+    assert not {"\x1b", "\x00"} & set(odd.markdown() + odd.latex())

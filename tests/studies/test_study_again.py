@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from vcog_train.studies.formats import TEX_WIDTH
 from vcog_train.studies.specification import load_study
 
 MINE = """
@@ -35,6 +36,8 @@ def as_in_the_first_release(output):
     path = output / "mine.study.json"
     record = json.loads(path.read_text())
     cells = [{key: cell[key] for key in ("folder", "label", "seed")} for cell in record["cells"]]
+    latex = output / "mine.tex"
+    latex.write_text(latex.read_text().replace(TEX_WIDTH, r"\linewidth"))
     path.write_text(json.dumps({"format": 1, "table": record["table"], "cells": cells}))
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 SUFFIXES = ("md", "csv", "tex")
 
+TEX_WIDTH = r"\ifdim\width>\linewidth\linewidth\else\width\fi"  # shrinks a wide table, and leaves a narrow one
+
 Value = str | bool | int | float | None
 
 _TEX = {
@@ -39,17 +41,19 @@ class Table:
         """Of the CSV."""
         return [str(record.get(name)) for record in self.records]
 
-    def files(self) -> dict[str, bytes]:
+    def texts(self) -> dict[str, str]:
         """By suffix."""
-        texts = (self.markdown(), self.csv(), self.latex())
-        return {suffix: text.encode(errors="backslashreplace") for suffix, text in zip(SUFFIXES, texts, strict=True)}
+        return dict(zip(SUFFIXES, (self.markdown(), self.csv(), self.latex()), strict=True))
+
+    def files(self) -> dict[str, bytes]:
+        return {suffix: text.encode(errors="backslashreplace") for suffix, text in self.texts().items()}
 
     def markdown(self) -> str:
         cells = [[_markdown(cell) for cell in row] for row in (self.header, *self.rows)]
         widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
         cells.insert(1, ["-" * width for width in widths])
         lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells]
-        notes = [f"- {_markdown(note)}" for note in self.notes]
+        notes = [f"- {_list_item(note)}" for note in self.notes]
         return "\n".join([f"# {_markdown(self.title)}", "", *lines, "", *notes, ""])
 
     def csv(self) -> str:
@@ -65,7 +69,7 @@ class Table:
             "% Needs the packages booktabs and graphicx.",
             r"\begin{table*}",
             rf"\caption{{{_latex(self.title)}}}",
-            r"\resizebox{\linewidth}{!}{%",
+            rf"\resizebox{{{TEX_WIDTH}}}{{!}}{{%",
             rf"\begin{{tabular}}{{{'l' * len(self.header)}}}",
             *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
             r"\end{tabular}}",
@@ -75,12 +79,22 @@ class Table:
         return "\n".join(lines) + "\n"
 
 
+def one_line(text: str) -> str:
+    """Without the control characters that would act on a terminal, or that TeX and XML refuse."""
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", text).split())
+
+
 def _markdown(text: str) -> str:
-    return re.sub(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(text))
+
+
+def _list_item(text: str) -> str:
+    """Its first sign could otherwise begin a heading or another list."""
+    return re.sub(r"^(\d+(?=[.)]( |$))|(?=[#+-]))", r"\1\\", _markdown(text))
 
 
 def _latex(text: str) -> str:
-    return "".join(_TEX.get(character, character) for character in " ".join(text.split()))
+    return "".join(_TEX.get(character, character) for character in one_line(text))
 
 
 def _spreadsheet(value: Value) -> Value:

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from vcog_train.remote.public import served_name
 from vcog_train.runs.layout import result
 from vcog_train.runs.metrics import METRICS, Metrics
 from vcog_train.runs.record import read_run
-from vcog_train.studies.formats import SUFFIXES, Table
+from vcog_train.studies.formats import SUFFIXES, TEX_WIDTH, Table
 from vcog_train.studies.specification import Cell, Model, Row, Study, Variant, rows_of
 
 FORMAT = 2
@@ -55,14 +55,20 @@ class StudyRecord(BaseModel, frozen=True):
         return record._from_format_1() if record.format == 1 else record
 
     def _from_format_1(self) -> "StudyRecord":
-        """It had no digests, and named a served model by its path."""
+        """It had no digests, named a served model by its path, and stretched every LaTeX table to the line's width."""
+        files = self.table.files()
+        files["tex"] = files["tex"].replace(TEX_WIDTH.encode(), rb"\linewidth")
         table = replace(
             self.table,
-            rows=[list(map(_without_served_paths, row)) for row in self.table.rows],
-            notes=list(map(_without_served_paths, self.table.notes)),
+            rows=[list(map(without_served_paths, row)) for row in self.table.rows],
+            notes=list(map(without_served_paths, self.table.notes)),
+            records=[
+                {name: without_served_paths(cell) if isinstance(cell, str) else cell for name, cell in record.items()}
+                for record in self.table.records
+            ],
         )
-        cells = [cell.model_copy(update={"label": _without_served_paths(cell.label)}) for cell in self.cells]
-        return StudyRecord(table=table, cells=cells, written=list(map(_digest, self.table.files().values())))
+        cells = [cell.model_copy(update={"label": without_served_paths(cell.label)}) for cell in self.cells]
+        return StudyRecord(table=table, cells=cells, written=list(map(_digest, files.values())))
 
     @classmethod
     def find(cls, output: Path, name: str) -> "StudyRecord | None":
@@ -101,7 +107,7 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def _without_served_paths(text: str) -> str:
+def without_served_paths(text: str) -> str:
     return re.sub(r"\b[a-z]+:[^\s,;]*[^\s,;.)]", lambda match: served_name(match[0]), text)
 
 
@@ -111,13 +117,18 @@ def earlier_cells(study: Study, record: StudyRecord, output: Path) -> list[Cell]
     for scored in record.cells:
         folder = output / scored.folder
         if (folder / METRICS).is_file():
-            parts = folder.name.split("-")[:-1]  # MODEL[-PROTOCOL][-TEST]-seedN
-            rows = [name.split("/") for name in record.table.column("row")]
-            names = max((row for row in rows if row == parts[: len(row)]), key=len, default=parts[:1])
+            names = row_of_folder(folder.name, record.table.column("row"))
+            test = "".join(folder.name.split("-")[len(names) : -1])
             row = Row(names[0], "".join(names[1:]), scored.label, None)
             scoring = Recipe(model=Metrics.read(folder).model, image_size=scored.image_size)
-            cells.append(finished_cell(study, row, "".join(parts[len(names) :]), scored.seed, scoring, output))
+            cells.append(finished_cell(study, row, test, scored.seed, scoring, output))
     return cells
+
+
+def row_of_folder(name: str, rows: Iterable[str]) -> list[str]:
+    """The model, and the protocol if there is one, of an evaluation named MODEL[-PROTOCOL][-TEST]-seedN."""
+    parts, candidates = name.split("-")[:-1], [row.split("/") for row in rows]
+    return max((row for row in candidates if row == parts[: len(row)]), key=len, default=parts[:1])
 
 
 def finished_cell(study: Study, row: Row, test: str, seed: int, untrained: Recipe, output: Path) -> Cell:

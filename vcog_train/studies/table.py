@@ -18,20 +18,21 @@ from vcog_train.studies.notes import model_notes, scoring_notes
 from vcog_train.studies.paper import QUOTED, Quote, quote_for
 from vcog_train.studies.pooling import PooledScore, pooled
 from vcog_train.studies.specification import Cell, Published, Row, Study
+from vcog_train.studies.terms import explained
 from vcog_train.suites import benchmark_named
 
 _OF_A_SEED: tuple[str, ...] = ("seed", "samples", "wording")  # among an evaluation's settings
 _OF_A_RUN = ("base", "adapter")
-_SEEN = (
+SEEN_NOTE = (
     "Puzzles that a responder saw in training are left out of its figures, and a difference is over the puzzles that "
     "neither saw. Where it saw every one, its row says so: such a figure is no test of new puzzles."
 )
-_METHOD = (
+METHOD_NOTE = (
     "Figures are percentages. In brackets are 95% intervals, clustered by template, of each puzzle's mean over seeds; "
     "they do not cover other seeds. Differences are paired by the puzzles' content. No answer counts as wrong. "
     "The options-only control never sees the matrix."
 )
-_PEOPLE = (
+PEOPLE_NOTE = (
     "People: on MaRs, adults with 30 s a puzzle on those of these puzzles that have data (Zorowitz et al. "
     "2023); on RAVEN, by configuration, on other puzzles (Zhang et al. 2019)."
 )
@@ -49,23 +50,20 @@ class ScoreRow:
     against: str | None  # the label of the row that `difference` is from
     difference: Difference | None
     paper: Quote | None
+    against_stated: bool = False  # by the study's file, and not just for being the first row
 
     def values(self) -> dict[str, Value]:
-        gap, paper = self.difference, self.paper
+        paper = self.paper
         return {
             "test": self.test,
             "row": self.name,
             "label": self.label,
             **asdict(self.score),
-            "against": self.against,
-            "difference": gap.mean if gap else None,
-            "difference_low": gap.interval[0] if gap else None,
-            "difference_high": gap.interval[1] if gap else None,
-            "difference_basis": gap.basis if gap else None,
-            "p": gap.p if gap else None,
+            **difference_values(self.against, self.difference),
             "paper": paper.figure / 100 if paper else None,
             "paper_label": paper.label if paper else None,
             "paper_differs": paper.differs if paper else None,
+            "against_stated": self.against_stated,
         }
 
     def shown(self) -> dict[str, str]:
@@ -73,7 +71,7 @@ class ScoreRow:
         return {
             "Puzzles": f"{self.test} ({score.answered})",
             "Responder": self.label,
-            "Accuracy": f"{percent(score.accuracy)} ({percent(score.low)} to {percent(score.high)})",
+            "Accuracy": with_interval(score.accuracy, score.low, score.high),
             "Training": score.seen_note,
             "In format": percent(score.in_format),
             "SD over seeds": percent(score.seed_sd),
@@ -90,13 +88,31 @@ class ScoreRow:
     def _shown_difference(self) -> str:
         if not self.difference:
             return ""
-        mean, low, high = (percent(value, "+") for value in (self.difference.mean, *self.difference.interval))
         basis = f", {self.difference.basis}" if self.difference.basis else ""
-        return f"{mean} ({low} to {high}) from {self.against}{basis}"
+        return f"{signed(self.difference)} from {self.against}{basis}"
 
 
 def percent(value: float | None, sign: str = "") -> str:
     return "" if value is None else f"{100 * value:{sign}.1f}"
+
+
+def with_interval(value: float, low: float, high: float, sign: str = "") -> str:
+    return f"{percent(value, sign)} ({percent(low, sign)} to {percent(high, sign)})"
+
+
+def signed(gap: Difference) -> str:
+    return with_interval(gap.mean, *gap.interval, "+")
+
+
+def difference_values(against: str | None, gap: Difference | None) -> dict[str, Value]:
+    return {
+        "against": against,
+        "difference": gap.mean if gap else None,
+        "difference_low": gap.interval[0] if gap else None,
+        "difference_high": gap.interval[1] if gap else None,
+        "difference_basis": gap.basis if gap else None,
+        "p": gap.p if gap else None,
+    }
 
 
 def tabulate(
@@ -132,10 +148,11 @@ def tabulate(
             other_puzzles = found.benchmarks[benchmark].puzzles != benchmark_named(benchmark).paper_puzzles
             paper = quote_for(study, cell, key, output, puzzles=other_puzzles)
             against = rival.label if rival and gap else None
-            rows.append(ScoreRow(title, line.name, line.label, pooled(seeds), against, gap, paper))
+            is_stated = bool(rival and rival.model == study.models[line.model].against)
+            rows.append(ScoreRow(title, line.name, line.label, pooled(seeds), against, gap, paper, is_stated))
     notes = [*model_notes(study, cells, output), *scoring_notes(cells, metrics), *_reading_notes(study, rows)]
     table = Table.of(study.title, [row.shown() for row in rows], notes, [row.values() for row in rows])
-    return table, rows, [line.label for line in lines]
+    return replace(table, notes=[*notes, *explained(table.header)]), rows, [line.label for line in lines]
 
 
 def _lines(
@@ -162,11 +179,11 @@ def _lines(
 
 
 def _reading_notes(study: Study, rows: Sequence[ScoreRow]) -> list[str]:
-    notes = [_METHOD]
+    notes = [METHOD_NOTE]
     if any(row.score.seen for row in rows):
-        notes.append(_SEEN)
+        notes.append(SEEN_NOTE)
     if any(row.score.people for row in rows):
-        notes.append(_PEOPLE)
+        notes.append(PEOPLE_NOTE)
     quoted = {row.paper.label for row in rows if row.paper}
     if others := [_with_scores(entry) for entry in study.paper if entry.label not in quoted]:
         notes.append(f"Also in the paper, on its own puzzles, with no counterpart here: {'; '.join(others)}.")
