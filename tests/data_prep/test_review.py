@@ -1,7 +1,6 @@
+"""tests/reporting/test_in_a_browser.py opens the page."""
+
 import base64
-import os
-import shutil
-import subprocess
 
 import pytest
 from PIL import Image
@@ -37,27 +36,6 @@ def test_each_picture_is_embedded_once_and_text_stays_text(page):
     assert "train: 1 shown of 2,500 · test: 1<" in html
     assert "<td>lost</td>" in html
     assert "<i>" not in html
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_a_browser_shows_and_filters_the_puzzles(page, tmp_path):
-    choose = "byId('level').value = 1; byId('level').dispatchEvent(new Event('input', {bubbles: true}))"
-    html = page.read_text(encoding="utf-8").replace("</body>", f"<script>{choose}</script></body>")
-    page.write_text(html, encoding="utf-8")
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
-    flags += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    dom = subprocess.run(
-        ["chromium", *flags, "--dump-dom", page.as_uri()],
-        capture_output=True,
-        encoding="utf-8",
-        timeout=120,
-        check=True,
-    ).stdout
-    shown = dom.partition("<main>")[2].partition("</main>")[0]
-    assert "1 of 2 puzzles" in dom and "plain" not in shown
-    assert "&lt;/script&gt;&lt;i&gt;{{ 1 }}&lt;/i&gt;\nA: fails\nB: fits\nSo B." in shown
-    assert '<b class="">B (key)</b><small class="">red.png</small>' in shown
 
 
 def test_it_says_how_many_puzzles_are_never_shuffled(page):

@@ -18,7 +18,7 @@ def test_evaluations_are_reported_with_or_without_a_folder(source, tmp_path):
 def test_equal_names_without_folders_are_told_apart(source, tmp_path):
     results = [evaluate("random", source, settings={"seed": seed}) for seed in (0, 1)]
     page = report(results, tmp_path / "page.html").read_text()
-    assert "random (evaluation 1)" in page and "random (evaluation 2)" in page and '"images":[]' not in page
+    assert "random (evaluation 1)" in page and "random (evaluation 2)" in page and page.count('"matrix":') == 7
 
 
 def test_nothing_to_report_is_refused(tmp_path):
@@ -29,9 +29,3 @@ def test_nothing_to_report_is_refused(tmp_path):
 @pytest.mark.parametrize(("command", "name"), [("export", "export"), ("report", "write_report")])
 def test_the_command_line_holds_no_function_of_the_interface(command, name):
     assert not hasattr(importlib.import_module(f"vcog_train.cli.{command}"), name)
-
-
-def test_letter_bias_is_explained_where_it_is_shown(source, tmp_path):
-    biased = report([evaluate(lambda messages: "A", source)], tmp_path / "biased.html").read_text()
-    even = report([evaluate("solver", source)], tmp_path / "even.html").read_text()
-    assert "Letter bias is the share" in biased and "Letter bias is the share" not in even

@@ -4,20 +4,17 @@ import json
 import shutil
 
 import pytest
+from answered import answer
 
 from vcog_train.evaluation.importers import read_predictions
-from vcog_train.evaluation.predictions import Prediction, write_predictions
+from vcog_train.evaluation.predictions import write_predictions
 from vcog_train.reporting import charts
+from vcog_train.reporting.baselines import baselines
 from vcog_train.reporting.entries import gather
 from vcog_train.reporting.headlines import headline
 from vcog_train.reporting.panels import panels
 from vcog_train.workflows.report import kept_puzzles
 from vcog_train.workflows.score import score
-
-
-def answer(name, content=None, correct=True, **others):
-    fields = {"benchmark": "custom", "template": name, "order": None, "reply": "", "answer": "A", "status": "ok"}
-    return Prediction(id=name, content=content, predicted="A" if correct else "B", correct=correct, **fields | others)
 
 
 @pytest.fixture
@@ -27,13 +24,17 @@ def compared(tmp_path):
     def run(*evaluations):
         for number, predictions in enumerate(evaluations):
             score(predictions, tmp_path / str(number))
-        return panels(gather([tmp_path], kept_puzzles)[0])
+        return panels(gather([tmp_path], kept_puzzles).entries)
 
     return run
 
 
+def from_first(panel):
+    return next(baseline for baseline in baselines(panel) if baseline.name == panel.series[0].label).gaps
+
+
 def gaps(found):
-    return [row.gap.mean for panel in found for row in headline(panel).rows if row.gap]
+    return [gap.mean for panel in found for gap in from_first(panel) if gap]
 
 
 MARS, RAVEN = "md_tf1_1_M_ss1", "center_single_RAVEN_7_val"
@@ -62,8 +63,8 @@ def test_equal_pixels_under_several_names_all_count(compared):
         [answer("a", "x"), answer("b", "x"), answer("c", "y", False)],
         [answer(name, content, benchmark="theirs") for name, content in ("dx", "ex", "fy")],
     )
-    first, second = headline(panel).rows
-    assert (first.score.puzzles, first.score.accuracy, second.gap.mean) == pytest.approx((3, 2 / 3, 1 / 3))
+    first, gap = headline(panel).rows[0], from_first(panel)[1]
+    assert (first.score.puzzles, first.score.accuracy, gap.mean) == pytest.approx((3, 2 / 3, 1 / 3))
 
 
 def test_predictions_without_content_take_it_from_their_puzzles(vcog, tmp_path):
@@ -74,7 +75,7 @@ def test_predictions_without_content_take_it_from_their_puzzles(vcog, tmp_path):
         old = [p.model_copy(update={"content": None}) for p in read_predictions(output)]
         write_predictions(output / "predictions.jsonl", old)
     shutil.copytree(tmp_path / "scores" / "1", tmp_path / "scores" / "3")
-    found = panels(gather([tmp_path / "scores"], kept_puzzles)[0])
+    found = panels(gather([tmp_path / "scores"], kept_puzzles).entries)
     assert [[s.entries[0].folder.name for s in panel.series] for panel in found] == [["1", "3"], ["2"]]
 
 
@@ -85,12 +86,12 @@ def test_figures_are_of_unseen_puzzles(compared, vcog, tmp_path):
         ]
 
     (panel,) = compared(responder("ac", seen="a"), responder("abcd", seen="b"), responder("a", seen="abcd"))
-    first, second, third = headline(panel).rows
+    (first, _, third), gap = headline(panel).rows, from_first(panel)[1]
     assert (first.score.accuracy, first.score.including_seen, third.score.accuracy) == pytest.approx(
         (1 / 3, 1 / 2, 1 / 4)
     )
-    assert (second.gap.mean, second.gap.basis) == (0.5, "on the 2 puzzles that neither saw")
-    assert [len(points) for _, points in charts.by_group(panel).points] == [2, 2, 3]
+    assert (gap.mean, gap.basis) == (0.5, "on the 2 puzzles that neither saw")
+    assert [len(trace.points) for trace in charts.by_group(panel).traces] == [2, 2, 3]
     vcog("report", tmp_path, f"output={tmp_path / 'report.html'}")
     page = (tmp_path / "report.html").read_text()
     assert "on 3 unseen puzzles; 50.0 with the 1 seen" in page and "every puzzle was seen in training" in page
@@ -118,4 +119,4 @@ def test_ravens_variants_have_titles_and_configurations(compared):
     layouts = ("Center", "L-R")
     found = compared([answer(f"{n}/{v}", n + v, benchmark=v, layout=n) for v in ("i-raven", "theirs") for n in layouts])
     assert [panel.title for panel in found] == ["I-RAVEN", "theirs"]
-    assert [[name for _, name in charts.by_group(panel).ticks] for panel in found] == [list(layouts)] * 2
+    assert [[tick.text for tick in charts.by_group(panel).x_ticks] for panel in found] == [list(layouts)] * 2

@@ -34,7 +34,7 @@ def test_keeping_to_the_format_stands_beside_the_score(source, tmp_path):
     with (result.folder / "mine.csv").open() as file:
         assert [row["in_format"] for row in csv.DictReader(file)] == ["1.0", "0.0"]
     scores = report(result, tmp_path / "page.html").read_text().split('<table class="scores">')[1].split("</table>")[0]
-    assert ">In format<" in scores and re.findall(r'</b>.*\n<td class="n">(.*?)<', scores) == ["100.0", "0.0"]
+    assert re.findall(r'"In format"><span class="figure">(.*?)<', scores) == ["100.0", "0.0"]
 
 
 @pytest.mark.parametrize(
@@ -61,6 +61,7 @@ def test_a_path_that_the_first_release_stored_stays_out_of_a_new_report(source, 
     output = study(design(tmp_path, "{guess: {responder: random}}"), tmp_path / "out", {"data.source": source}).folder
     record = json.loads((output / "mine.study.json").read_text())
     record["cells"][0]["label"] = record["table"]["rows"][0][1] = PRIVATE
+    record["table"]["records"][0]["label"] = PRIVATE
     record["table"]["notes"].append(f"{PRIVATE}: {PRIVATE}.")
     (output / "mine.study.json").write_text(json.dumps(record | {"format": 1}))
     metrics = output / "evals" / "guess-seed0" / "metrics.json"

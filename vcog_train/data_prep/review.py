@@ -50,4 +50,10 @@ def write_review(
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(source)
     shown = Counter(row["split"] for row in rows)
     about = {"counts": counts, "shown": shown, "left_out": left_out, "kept_order": kept_order}
-    write_text(path, template.render(rows=rows, images=" ".join(images), **about))
+    shared = {"style": page_asset("browsing.css"), "script": page_asset("browsing.js")}
+    write_text(path, template.render(rows=rows, images=" ".join(images), **about, **shared))
+
+
+def page_asset(name: str) -> str:
+    """What this page shares with the report."""
+    return files("vcog_train.data_prep").joinpath("assets", name).read_text(encoding="utf-8")

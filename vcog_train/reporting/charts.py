@@ -1,8 +1,9 @@
-"""What the report's charts show. Both axes run from 0 to 1, and the template draws them."""
+"""What the charts of accuracy show, with the same figures as a table. Both axes run from 0 to 1."""
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from statistics import fmean
 
 from vcog_train.evaluation.metrics import in_order
@@ -10,26 +11,19 @@ from vcog_train.evaluation.people import people_on
 from vcog_train.evaluation.predictions import Prediction
 from vcog_train.reporting.headlines import reference_levels
 from vcog_train.reporting.panels import Panel, Seeds, Series, split
+from vcog_train.reporting.plots import Chart, Level, Point, Tick, Trace, round_steps
+from vcog_train.reporting.responders import parameter_count
+from vcog_train.studies.formats import Table, Value
 from vcog_train.studies.pooling import PooledScore, pooled
+from vcog_train.studies.table import METHOD_NOTE, percent, with_interval
 
 
 @dataclass(frozen=True)
-class Point:
+class _Mark:
+    series: Series
     x: float
-    y: float
-    tip: str
-    low: float | None = None
-    high: float | None = None
-
-
-@dataclass(frozen=True)
-class Chart:
-    title: str
-    x_title: str
-    ticks: list[tuple[float, str]]
-    points: list[tuple[Series, list[Point]]]
-    references: list[tuple[str, float, float, float]] = field(default_factory=list)  # kind, from x, to x, y
-    joined: bool = False
+    value: str | int  # what `x` stands for
+    score: PooledScore
 
 
 def by_group(panel: Panel, name: str | None = None) -> Chart | None:
@@ -40,60 +34,9 @@ def by_group(panel: Panel, name: str | None = None) -> Chart | None:
         group = {"level": prediction.level, "category": prediction.category}.get(name, prediction.layout)
         return None if group is None else str(group)
 
-    groups = [{group: pooled(seeds) for group, seeds in split(s.headline, group_of).items()} for s in panel.series]
+    groups = [split(series.headline, group_of) for series in panel.series]
     names = in_order(set[str]().union(*groups))
-    if len(names) < 2:
-        return None
-    width = 1 / len(names)
-    centres = {group: (place + 0.5) * width for place, group in enumerate(names)}
-    points = [
-        (series, [_point(centres[g] + shift, scores[g], f"{series.label}, {name} {g}") for g in names if g in scores])
-        for series, scores, shift in zip(panel.series, groups, _shifts(len(groups), 0.6 * width), strict=True)
-    ]
-    references = [
-        (kind, x - 0.44 * width, x + 0.44 * width, y)
-        for group, x in centres.items()
-        for kind, y in reference_levels([scores[group] for scores in groups if group in scores]).items()
-    ]
-    return Chart(panel.title, name.capitalize(), [(x, g) for g, x in centres.items()], points, references)
-
-
-def by_size(panel: Panel, references: dict[str, float]) -> Chart | None:
-    sizes = {s.number: n for s in panel.series if (n := s.entries[0].metrics.parameters)}
-    if not sizes:
-        return None
-    least, most = math.floor(math.log10(min(sizes.values())) - 0.05), math.ceil(math.log10(max(sizes.values())) + 0.05)
-    points = []
-    for series in (series for series in panel.series if series.number in sizes):
-        size = sizes[series.number]
-        equals = [number for number in sizes if sizes[number] == size]
-        x = (math.log10(size) - least) / (most - least) + _shifts(len(equals), 0.08)[equals.index(series.number)]
-        points.append((series, [_point(x, pooled(series.seeds), f"{series.label}, {_count(size)} parameters")]))
-    ticks = [((power - least) / (most - least), _count(10**power)) for power in range(least, most + 1)]
-    return Chart(panel.title, "Parameters", ticks, points, [(kind, 0, 1, y) for kind, y in references.items()])
-
-
-def by_step(panel: Panel, references: dict[str, float]) -> Chart | None:
-    curves = []
-    for series in panel.series:
-        steps: dict[int, Seeds] = defaultdict(list)
-        benchmark = series.predictions[0].benchmark
-        for entry in series.entries:
-            for step, predictions in entry.checkpoints().items():
-                steps[step].append([p for p in predictions if p.benchmark == benchmark])
-        if steps:
-            curves.append((series, steps))
-    if not curves:
-        return None
-    last = max(max(steps) for _, steps in curves)
-    stride = next(n * 10**power for power in range(10) for n in (1, 2, 5) if last / (n * 10**power) <= 6)
-    end = 1.04 * last
-    points = [
-        (series, [_point(n / end + shift, pooled(steps[n]), f"{series.label}, update {n}") for n in sorted(steps)])
-        for (series, steps), shift in zip(curves, _shifts(len(curves), 0.02), strict=True)
-    ]
-    ticks = [(step / end, f"{step:,}") for step in range(0, last + 1, stride)]
-    return Chart(panel.title, "Updates", ticks, points, [(k, 0, 1, y) for k, y in references.items()], joined=True)
+    return _side_by_side(panel, name, names, groups) if len(names) > 1 else None
 
 
 def by_difficulty(panel: Panel) -> Chart | None:
@@ -107,36 +50,96 @@ def by_difficulty(panel: Panel) -> Chart | None:
     ranked, count = sorted(shares, key=lambda template: fmean(shares[template])), min(4, len(shares) // 3)
     if count < 2:
         return None
-    bands = {template: place * count // len(ranked) for place, template in enumerate(ranked)}
-    points, references = [], set()
-    for series, shift in zip(panel.series, _shifts(len(panel.series), 0.6 / count), strict=True):
-        scores = {
-            band: pooled(seeds) for band, seeds in split(series.headline, lambda p: bands.get(p.template)).items()
-        }
-        points.append((series, [_point((b + 0.5) / count + shift, s, series.label) for b, s in scores.items()]))
-        references |= {
-            ("people", (b + 0.06) / count, (b + 0.94) / count, s.people)
-            for b, s in scores.items()
-            if s.people is not None
-        }
-    ticks = [(0.5 / count, "hardest"), (1 - 0.5 / count, "easiest")]
-    return Chart(
-        panel.title, f"{len(ranked)} templates, by how hard people find them", ticks, points, sorted(references)
-    )
+    names = ["hardest", *{2: (), 3: ("middle",), 4: ("harder", "easier")}[count], "easiest"]
+    bands = {template: names[place * count // len(ranked)] for place, template in enumerate(ranked)}
+    groups = [split(series.headline, lambda p: bands.get(p.template)) for series in panel.series]
+    return _side_by_side(panel, "difficulty for people", names, groups)
 
 
-def _point(x: float, score: PooledScore, what: str) -> Point:
-    figures = f"{score.accuracy:.1%} ({100 * score.low:.1f} to {score.high:.1%}) of {score.puzzles} puzzles"
-    return Point(x, score.accuracy, f"{what}: {figures}", score.low, score.high)
+def by_size(panel: Panel, references: dict[str, float]) -> Chart | None:
+    sizes = {s.number: n for s in panel.series if (n := s.entries[0].metrics.parameters)}
+    if not sizes:
+        return None
+    least, most = math.floor(math.log10(min(sizes.values())) - 0.05), math.ceil(math.log10(max(sizes.values())) + 0.05)
+    marks = []
+    for series in (series for series in panel.series if series.number in sizes):
+        size = sizes[series.number]
+        equals = [number for number in sizes if sizes[number] == size]
+        x = (math.log10(size) - least) / (most - least) + _shifts(len(equals), 0.08)[equals.index(series.number)]
+        marks.append(_Mark(series, x, size, pooled(series.seeds)))
+    ticks = [Tick((power - least) / (most - least), parameter_count(10**power)) for power in range(least, most + 1)]
+    return _chart(panel, "parameters", ticks, marks, _across(references))
+
+
+def by_step(panel: Panel, references: dict[str, float]) -> Chart | None:
+    curves = []
+    for series in panel.series:
+        steps: dict[int, Seeds] = defaultdict(list)
+        for entry, seed in zip(series.entries, series.seeds, strict=True):
+            for step, predictions in entry.checkpoints().items():
+                if own := [p for p in predictions if p.benchmark == seed[0].benchmark]:
+                    steps[step].append(own)
+        if steps:
+            curves.append((series, steps))
+    if not curves:
+        return None
+    last = max(max(steps) for _, steps in curves)
+    end = 1.04 * last
+    marks = [
+        _Mark(series, step / end + shift, step, pooled(steps[step]))
+        for (series, steps), shift in zip(curves, _shifts(len(curves), 0.02), strict=True)
+        for step in sorted(steps)
+    ]
+    ticks = [Tick(step / end, f"{step:,}") for step in round_steps(last)]
+    return _chart(panel, "update", ticks, marks, _across(references), joined=True)
+
+
+def _side_by_side(panel: Panel, name: str, names: Sequence[str], groups: Sequence[dict[str, Seeds]]) -> Chart:
+    """`groups` has each series' predictions, under `names`."""
+    width, shifts = 1 / len(names), _shifts(len(groups), 0.6 / len(names))
+    ticks, marks, levels = [], [], []
+    for place, group in enumerate(names):
+        x = (place + 0.5) * width
+        ticks.append(Tick(x, group))
+        own = [
+            _Mark(series, x + shift, group, pooled(seeds[group]))
+            for series, seeds, shift in zip(panel.series, groups, shifts, strict=True)
+            if group in seeds
+        ]
+        marks += own
+        references = reference_levels([mark.score for mark in own])
+        levels += [Level(kind, y, x - 0.44 * width, x + 0.44 * width) for kind, y in references.items()]
+    return _chart(panel, name, ticks, marks, levels)
+
+
+def _chart(
+    panel: Panel, name: str, ticks: list[Tick], marks: Sequence[_Mark], levels: list[Level], joined: bool = False
+) -> Chart:
+    """`name` is what the horizontal axis shows."""
+    points, shown, records = defaultdict(list), [], list[dict[str, Value]]()
+    for mark in marks:
+        score, label = mark.score, mark.series.label
+        value = f"{mark.value:,}" if isinstance(mark.value, int) else mark.value
+        accuracy = with_interval(score.accuracy, score.low, score.high)
+        tip = f"{label}, {name} {value}: {accuracy} on {score.puzzles} puzzles"
+        points[mark.series.number].append(Point(mark.x, score.accuracy, (score.low, score.high), tip))
+        shown.append(
+            {name.capitalize(): value, "Responder": label, "Accuracy": accuracy, "Puzzles": str(score.puzzles)}
+            | {"Chance": percent(score.chance), "Options only": percent(score.options_only)}
+            | {"People": percent(score.people)}
+        )
+        figures = ("puzzles", "accuracy", "low", "high", "chance", "options_only", "people")
+        named: dict[str, Value] = {"benchmark": panel.benchmark.title, name: mark.value, "responder": label}
+        records.append(named | {figure: getattr(score, figure) for figure in figures})
+    traces = [Trace(s.number, s.label, points[s.number], joined) for s in panel.series if s.number in points]
+    table = Table.of(f"{panel.title}, by {name}", shown, [METHOD_NOTE], records)
+    return Chart(table, name.capitalize(), ticks, traces, levels)
+
+
+def _across(references: dict[str, float]) -> list[Level]:
+    return [Level(kind, y) for kind, y in references.items()]
 
 
 def _shifts(count: int, room: float) -> list[float]:
     """Side by side, so that no mark hides another."""
     return [(place - (count - 1) / 2) * min(0.028, room / count) for place in range(count)]
-
-
-def _count(number: int) -> str:
-    unit, letter = next(
-        pair for pair in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"), (1, "")) if number >= pair[0]
-    )
-    return f"{number / unit:.3g}{letter}"

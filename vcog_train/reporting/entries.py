@@ -1,19 +1,22 @@
-"""The evaluations and study tables of a report, read back and named so that a reader can tell them apart."""
+"""The evaluations, studies and runs of a report, read back."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vcog_train.errors import UserError
 from vcog_train.evaluation.paired import PuzzlesOf, identified, read_with_content
-from vcog_train.evaluation.predictions import Prediction
+from vcog_train.evaluation.predictions import PREDICTIONS, Prediction
 from vcog_train.evaluation.result import Evaluation
+from vcog_train.evaluation.trained import Training
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.remote.public import served_name
+from vcog_train.reporting.folders import search
+from vcog_train.reporting.runs import Runs
 from vcog_train.runs.metrics import METRICS, PLAIN, Metrics
-from vcog_train.studies.formats import Table
-from vcog_train.studies.record import RECORD_SUFFIX, StudyRecord
+from vcog_train.runs.record import RunRecord
+from vcog_train.studies.formats import one_line
+from vcog_train.studies.record import ScoredCell
+from vcog_train.studies.stored import StoredStudy
 
 
 @dataclass(frozen=True)
@@ -24,20 +27,28 @@ class Entry:
     label: str
     series: str  # what a study's cells share if they differ only in their seed
     metrics: Metrics
-    predictions: list[Prediction]
+    predictions: list[Prediction]  # none where only the metrics were kept
+    training: Training | None
+    run: Path | None = None
     seed: int | None = None  # of a study's cell
     puzzles: Sequence[Puzzle] = ()  # where no folder keeps them
 
     @classmethod
     def read(cls, folder: Path, puzzles_of: PuzzlesOf) -> "Entry":
         metrics = Metrics.read(folder)
-        return cls(folder, _label(metrics), str(folder), metrics, read_with_content(folder, puzzles_of))
+        predictions = read_with_content(folder, puzzles_of) if (folder / PREDICTIONS).exists() else []
+        return cls(folder, _label(metrics), str(folder), metrics, predictions, Training.find(folder))
 
     @classmethod
     def of(cls, evaluation: Evaluation, number: int) -> "Entry":
         folder, metrics = evaluation.folder.resolve() if evaluation.folder else None, evaluation.metrics
-        series = str(folder or f"evaluation {number}")
-        return cls(folder, _label(metrics), series, metrics, evaluation.predictions, puzzles=evaluation.puzzles)
+        series, run = str(folder or f"evaluation {number}"), evaluation.run.resolve() if evaluation.run else None
+        predictions, puzzles = evaluation.predictions, evaluation.puzzles
+        return cls(folder, _label(metrics), series, metrics, predictions, evaluation.training, run, puzzles=puzzles)
+
+    def in_study(self, cell: ScoredCell) -> "Entry":
+        series = self.series.removesuffix(f"-seed{cell.seed}") + (cell.line or "")
+        return replace(self, label=cell.line or cell.label, series=series, seed=cell.seed)
 
     @property
     def name(self) -> str:
@@ -55,53 +66,48 @@ class Entry:
         return {each.metrics.step: list(map(as_here, each.predictions)) for each in saved if each.metrics.step}
 
 
-def _label(metrics: Metrics) -> str:
-    model = served_name(metrics.model)  # format 1 has a served model's path
-    return model if metrics.protocol == PLAIN else f"{model}, {metrics.protocol}"
+@dataclass(frozen=True)
+class Gathered:
+    entries: list[Entry]
+    studies: list[StoredStudy]
+    other_runs: list[Path]  # given, and scored by no entry
+    notices: list[str]  # of whatever is missing or left out
 
 
-def gather(given: Iterable[Path | Evaluation], puzzles_of: PuzzlesOf) -> tuple[list[Entry], list[Table]]:
-    """A folder is an evaluation or a study, or holds evaluations. What is given twice counts once."""
+def gather(given: Iterable[Path | Evaluation], puzzles_of: PuzzlesOf) -> Gathered:
+    """What is given twice counts once."""
     found: dict[Path | int, Entry] = {}
-    tables: dict[Path, Table] = {}
+    studies: dict[Path, StoredStudy] = {}
+    records: dict[Path, RunRecord] = {}
+    notices = []
     for number, item in enumerate(given, 1):
         if isinstance(item, Evaluation):
             entry = Entry.of(item, number)
             found.setdefault(entry.folder or id(item), entry)
             continue
-        folder = item.expanduser().resolve()
-        if not folder.is_dir():
-            raise UserError(f"{folder} is not a folder. For a file of predictions, first run `vcog score` on it")
-        studies = sorted(folder.glob(f"*{RECORD_SUFFIX}"))
-        own = sorted(folder.glob(METRICS)) or ([] if studies else sorted(folder.glob(f"*/{METRICS}")))
-        if not own and not studies:
-            raise UserError(f"{folder} holds no finished evaluation or study: give an output= of eval, score or study")
-        for path in studies:
-            record = StudyRecord.read(path)
-            tables[path] = record.table
-            for cell in record.cells:
-                entry = Entry.read(folder / cell.folder, puzzles_of)
-                series = entry.series.removesuffix(f"-seed{cell.seed}") + (cell.line or "")
-                found[folder / cell.folder] = replace(
-                    entry, label=cell.line or cell.label, series=series, seed=cell.seed
-                )
-        found |= {path.parent: Entry.read(path.parent, puzzles_of) for path in own if path.parent not in found}
+        held = search(item.expanduser().resolve())
+        studies |= held.studies
+        records |= {folder.resolve(): record for folder, record in held.runs.items()}
+        notices += held.notices
+        for path, cell in held.evaluations.items():
+            folder = path.resolve()
+            if cell or folder not in found:
+                entry = Entry.read(folder, puzzles_of)
+                found[folder] = entry.in_study(cell) if cell else entry
+    runs = Runs(records)
     named = identified([(entry.series, entry.predictions) for entry in found.values()])
-    entries = [replace(entry, predictions=own) for entry, own in zip(found.values(), named, strict=True)]
-    return _told_apart(entries), list(tables.values())
+    entries = [replace(_with_run(e, runs), predictions=own) for e, own in zip(found.values(), named, strict=True)]
+    other_runs = [run for run in records if run not in {entry.run for entry in entries}]
+    return Gathered(entries, list(studies.values()), other_runs, list(dict.fromkeys(notices)))
 
 
-def _told_apart(entries: list[Entry]) -> list[Entry]:
-    """Labels that are shared gain the first part of their folders' paths that differs."""
-    sharers = defaultdict(set)
-    for entry in entries:
-        sharers[entry.label].add(entry.series)
+def _with_run(entry: Entry, runs: Runs) -> Entry:
+    if entry.run or not (found := runs.find(entry.metrics, entry.training, entry.folder)):
+        return entry
+    run, record = found
+    return replace(entry, run=run, training=entry.training or Training.of(record, entry.metrics.step))
 
-    def label(entry: Entry) -> str:
-        own, others = Path(entry.series).parts, [Path(series).parts for series in sharers[entry.label]]
-        if len(others) == 1:
-            return entry.label
-        depth = next(n for n in range(1, len(own) + 1) if sum(other[-n:] == own[-n:] for other in others) == 1)
-        return f"{entry.label} ({'/'.join(own[-depth:])})"
 
-    return [replace(entry, label=label(entry)) for entry in entries]
+def _label(metrics: Metrics) -> str:
+    model = served_name(metrics.model)  # format 1 has a served model's path
+    return one_line(model if metrics.protocol == PLAIN else f"{model}, {metrics.protocol}")

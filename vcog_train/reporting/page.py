@@ -3,57 +3,71 @@
 import base64
 import hashlib
 import json
-from collections.abc import Sequence
 from dataclasses import asdict
+from datetime import date
 from importlib.resources import files
 
 import jinja2
 
+from vcog_train.data_prep.review import page_asset
 from vcog_train.evaluation.paired import PuzzlesOf
-from vcog_train.reporting import charts
-from vcog_train.reporting.browser import BROWSED_PUZZLES, browse
+from vcog_train.reporting import bars, charts, svg
+from vcog_train.reporting.browser import browse, without_blanks
+from vcog_train.reporting.comparison import Comparison
+from vcog_train.reporting.curves import training_charts
 from vcog_train.reporting.entries import Entry
-from vcog_train.reporting.headlines import OUTCOMES, REFERENCES, headline
-from vcog_train.reporting.panels import panels
-from vcog_train.studies.formats import Table
+from vcog_train.reporting.headlines import OUTCOMES, columns
+from vcog_train.reporting.people import people_table
+from vcog_train.reporting.placing import BROWSED_PUZZLES
+from vcog_train.reporting.plots import plot
+from vcog_train.reporting.responders import descriptions, responder_table
 from vcog_train.studies.table import percent
+from vcog_train.studies.terms import explained
+from vcog_train.version import version
 
 MARK = '<meta name="generator" content="vcog-train report 1">'
 
 
-def render(entries: Sequence[Entry], tables: Sequence[Table], puzzles_of: PuzzlesOf) -> str:
-    groups = panels(entries)
-    headlines = [headline(panel) for panel in groups]
-    lines = [each.references for each in headlines]
+def render(comparison: Comparison, puzzles_of: PuzzlesOf) -> str:
+    entries, headlines = comparison.entries, comparison.headlines
+    panels, levels = [each.panel for each in headlines], [each.references for each in headlines]
     drawn = {
-        "groups": [*map(charts.by_group, groups), *(charts.by_group(panel, "category") for panel in groups)],
-        "difficulty": map(charts.by_difficulty, groups),
-        "sizes": map(charts.by_size, groups, lines),
-        "steps": map(charts.by_step, groups, lines),
+        "groups": [*map(charts.by_group, panels), *(charts.by_group(panel, "category") for panel in panels)],
+        "difficulty": map(charts.by_difficulty, panels),
+        "sizes": map(charts.by_size, panels, levels),
+        "steps": map(charts.by_step, panels, levels),
+        "training": training_charts(entries, comparison.other_runs),
     }
-    browsed, thumbnails = browse(entries, puzzles_of)
-    data = json.dumps({"runs": list(map(asdict, browsed)), "outcomes": OUTCOMES}, separators=(",", ":"))
-    script = _resource("report.js")
+    browsed = browse(entries, puzzles_of)
+    data = {
+        "responders": list(map(asdict, browsed.responders)),
+        "cards": [asdict(card, dict_factory=without_blanks) for card in browsed.cards],
+        "outcomes": OUTCOMES,
+    }
+    script = "\n".join([page_asset("browsing.js"), _asset("puzzles.js"), _asset("report.js")])
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_resource), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+        loader=jinja2.FunctionLoader(_asset), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
+    environment.globals.update(bars=bars, svg=svg, plot=plot)
     environment.filters["percent"] = percent
-    environment.filters["at"] = lambda value: f"{100 * value:.2f}%"
     return environment.get_template("report.html.jinja").render(
         mark=MARK,
-        entries=entries,
-        tables=tables,
-        headlines=headlines,
+        report=comparison,
+        today=date.today().isoformat(),
+        version=version(),
+        described=descriptions(entries),
+        responders=responder_table(entries) if entries else None,
+        baselines=list(dict.fromkeys(baseline.name for each in headlines for baseline in each.baselines)),
+        columns=columns(headlines),
+        people=people_table(headlines),
         charts={name: list(filter(None, each)) for name, each in drawn.items()},
-        notes=list(dict.fromkeys(note for entry in entries for note in _notes(entry))),
-        references=REFERENCES,
-        outcomes=OUTCOMES,
+        notes=[*explained(columns(headlines)), *dict.fromkeys(note for entry in entries for note in _notes(entry))],
         most_browsed=BROWSED_PUZZLES,
-        is_cut=sum(len(run.rows) for run in browsed) < sum(len(e.predictions) for e in entries),
+        is_cut=sum(len(card.replies) for card in browsed.cards) < sum(len(entry.predictions) for entry in entries),
         # With no "<" in it, nothing in a reply can end the element that holds it.
-        data=data.replace("<", r"\u003c"),
-        images=" ".join(thumbnails),
-        style=_resource("report.css"),
+        data=json.dumps(data, separators=(",", ":")).replace("<", r"\u003c"),
+        images=" ".join(browsed.thumbnails),
+        style=page_asset("browsing.css") + _asset("report.css"),
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
@@ -68,5 +82,5 @@ def _notes(entry: Entry) -> list[str]:
     return [entry.metrics.note, *notes] if entry.metrics.note else notes
 
 
-def _resource(name: str) -> str:
+def _asset(name: str) -> str:
     return files("vcog_train.reporting").joinpath("assets", name).read_text(encoding="utf-8")

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import TypeVar
 
 from vcog_train.evaluation import metrics
@@ -35,6 +36,11 @@ class Series:
         """Breakdowns start from this, or a level that was wholly seen in training would count again."""
         return [metrics.headline(seed) for seed in self.seeds]
 
+    @property
+    def counted(self) -> list[Prediction]:
+        """The headline's, of all seeds."""
+        return [prediction for seed in self.headline for prediction in seed]
+
 
 @dataclass(frozen=True)
 class Panel:
@@ -43,10 +49,15 @@ class Panel:
     benchmark: Benchmark
     title: str
     series: list[Series]
+    control: dict[str, float] | None  # as `control_scores`, from any evaluations of the report, if they cover all
+
+
+def series_numbers(entries: Sequence[Entry]) -> dict[str, int]:
+    return {series: number for number, series in enumerate(dict.fromkeys(entry.series for entry in entries))}
 
 
 def panels(entries: Sequence[Entry]) -> list[Panel]:
-    numbers = {series: number for number, series in enumerate(dict.fromkeys(e.series for e in entries))}
+    numbers = series_numbers(entries)
     # By the puzzles, and by which of one evaluation's benchmarks with those very puzzles it is.
     found: dict[tuple[frozenset[str | None], int], dict[str, Series]] = defaultdict(dict)
     names: dict[tuple[frozenset[str | None], int], str] = {}
@@ -60,13 +71,21 @@ def panels(entries: Sequence[Entry]) -> list[Panel]:
             series = found[key].setdefault(entry.series, Series(numbers[entry.series], [], []))
             series.entries.append(entry)
             series.seeds.extend(seeds)
+    control = control_scores([p for entry in entries for p in entry.predictions])
     repeats, made = Counter(names.values()), []
     for key, name in sorted(names.items(), key=lambda item: item[1]):
         size = f", {len(key[0]):,} puzzles" if repeats[name] > 1 else ""
         members = list(found[key].values())
         benchmark = benchmark_named(name, members[0].seeds[0][0].layout)
-        made.append(Panel(benchmark, benchmark.title + size, members))
+        own = {str(puzzle): control[str(puzzle)] for puzzle in key[0]} if key[0] <= control.keys() else None
+        made.append(Panel(benchmark, benchmark.title + size, members, own))
     return made
+
+
+def control_scores(predictions: Sequence[Prediction]) -> dict[str, float]:
+    """The options-only control's on each puzzle, by content. A file that was scored without pictures has none."""
+    puzzles = metrics.grouped(predictions, lambda p: p.content if p.options_only else None)
+    return {puzzle: fmean(p.options_only == p.answer for p in own) for puzzle, own in puzzles.items()}
 
 
 def split(seeds: Seeds, key: Callable[[Prediction], Key | None]) -> dict[Key, Seeds]:
