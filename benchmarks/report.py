@@ -16,9 +16,11 @@ from playwright.sync_api import sync_playwright
 
 from vcog_train.cli.main import main as vcog
 from vcog_train.config import Section
+from vcog_train.workflows.report import report
 
 RESPONDERS = ("random", "options-only", "solver")
 OPENINGS = 5
+SECONDS_TO_START = 5  # a new browser goes on starting itself, and on few cores that competes with the page
 # Ready means that the first puzzles' pictures are decoded and a frame has been drawn.
 READY = """async () => {
     await Promise.all([...document.images].map((image) => image.decode()));
@@ -34,7 +36,7 @@ class Settings(Section):
 
 def main(settings: Settings) -> None:
     folder = settings.work.resolve()
-    source, report = folder / "source", folder / "report.html"
+    source, written = folder / "source", folder / "report.html"
     if not source.exists():
         source.mkdir(parents=True)
         for part in ("vcog-bench/marsvqa", "raven-paper560"):
@@ -46,18 +48,22 @@ def main(settings: Settings) -> None:
                 == 0
             )
     start = time.perf_counter()
-    report([folder / name for name in RESPONDERS], report)
-    writing, openings = time.perf_counter() - start, []
+    report([folder / name for name in RESPONDERS], written)
+    writing, openings = time.perf_counter() - start, {"while_starting": [], "once_started": []}
     with sync_playwright() as playwright:
-        for _ in range(OPENINGS):  # a new browser each time, so that nothing is cached
+        for when in [*openings] * OPENINGS:  # a new browser each time, so that nothing is cached
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
             page = browser.new_page()
-            page.goto(report.as_uri())
+            if when == "once_started":
+                time.sleep(SECONDS_TO_START)
+            page.goto(written.as_uri())
             seconds, shown = page.evaluate(READY)
-            openings.append(round(seconds, 2))
+            openings[when].append(round(seconds, 2))
             browser.close()
-    figures = {"shown": shown, "megabytes": round(report.stat().st_size / 1e6, 1), "writing_seconds": round(writing, 1)}
-    print(json.dumps(figures | {"opening_seconds": openings, "median": statistics.median(openings)}))
+    megabytes = round(written.stat().st_size / 1e6, 1)
+    figures = {"shown": shown, "megabytes": megabytes, "writing_seconds": round(writing, 1)}
+    medians = {when: statistics.median(seconds) for when, seconds in openings.items()}
+    print(json.dumps(figures | {"opening_seconds": openings, "median": medians}))
 
 
 if __name__ == "__main__":
