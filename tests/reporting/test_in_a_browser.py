@@ -27,7 +27,7 @@ from vcog_train.workflows.report import report
 from vcog_train.workflows.score import score
 
 MARKUP = '</script><!--<script><img src=x onerror="document.title=1"> {{ 7 * 7 }} & \u2028 <b>bold</b>'
-NAME = "=<i>tuned</i> & $x_1$ | \\input{y}\x01"
+NAME = "=<i>tuned</i> \u00e9\u6a21 & $x_1$ | \\input{y}\x01"
 PHONE, A4 = {"width": 390, "height": 700}, {"width": 703, "height": 1030}  # the latter within its margins
 # Whatever reaches past the page's edge, or past its own cell's.
 CUT_OFF = """() => [...document.querySelectorAll("th, td, pre, img, .chart svg")]
@@ -199,6 +199,7 @@ def test_the_reader_chooses_the_baseline(opened, everything, evaluations):
 def test_every_chart_and_table_is_saved_and_text_stays_text(opened, everything, tmp_path):
     page, name = opened(everything), NAME.removesuffix("\x01")
     assert page.title() == " ".join(MARKUP.split()) and name in page.inner_text("#scores")
+    assert everything.read_bytes().isascii()
     assert page.locator("table").count() == page.locator(".save:visible").count()
     assert f"'{name}" in [row["responder"] for row in csv.DictReader(saved(page, "#scores", "CSV").splitlines())]
     html = MarkdownIt().enable("table").render(saved(page, "#scores", "Markdown"))

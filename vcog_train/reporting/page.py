@@ -50,7 +50,7 @@ def render(comparison: Comparison, puzzles_of: PuzzlesOf) -> str:
     )
     environment.globals.update(bars=bars, svg=svg, plot=plot)
     environment.filters["percent"] = percent
-    return environment.get_template("report.html.jinja").render(
+    page = environment.get_template("report.html.jinja").render(
         mark=MARK,
         report=comparison,
         today=date.today().isoformat(),
@@ -71,6 +71,8 @@ def render(comparison: Comparison, puzzles_of: PuzzlesOf) -> str:
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+    # One other character can make Chromium decode megabytes of pictures slowly. Scripts and styles have none.
+    return page.encode("ascii", "xmlcharrefreplace").decode()
 
 
 def _notes(entry: Entry) -> list[str]:

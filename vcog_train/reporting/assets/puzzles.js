@@ -10,7 +10,7 @@ const optionOf = (reply, letter) => (letter ? reply.order?.[letter.charCodeAt(0)
 const choiceOf = (card, reply) => (reply.outcome === "right" ? card.key : optionOf(reply, reply.predicted));
 
 function badge({ number, colour, name }, count = 1) {
-  const made = Object.assign(element("span", "badge", count > 1 ? `${number}×${count}` : String(number)), { title: name });
+  const made = Object.assign(element("span", "badge", count > 1 ? `${number}\u00d7${count}` : String(number)), { title: name });
   made.style.borderColor = colour;
   return made;
 }
@@ -61,7 +61,7 @@ function replyOf(card, reply, letterOf, note) {
     "details",
     "reply",
     element("summary", "", badge(responder), " ", element("b", "", responder.name), " ", said),
-    facts.length ? element("small", "", facts.join(" · ")) : "",
+    facts.length ? element("small", "", facts.join(" \u00b7 ")) : "",
     note.length ? element("small", "letters", ...note) : "",
     ...(reply.earlier ?? []).map((text, place) => folded(`Round ${place + 1}`, text)),
     replyText(reply),
@@ -100,7 +100,7 @@ function cardOf(card, leading, isAlone, lettered) {
       "header",
       "",
       element("h4", "", link({ section: "browser", puzzle: card.name }, card.name)),
-      element("small", "", facts.filter(Boolean).join(" · ")),
+      element("small", "", facts.filter(Boolean).join(" \u00b7 ")),
       card.question ? element("p", "", card.question) : "",
     ),
     element(

@@ -39,7 +39,7 @@ function drawPuzzles(view) {
     steps[id] = start >= 0 && list[place] ? { page: pageOf(place), puzzle: view.puzzle && list[place].name } : null;
     byId(id).ariaDisabled = String(!steps[id]);  // a button that is really disabled loses the keyboard's focus
   }
-  const places = shown.length > 1 ? `${start + 1}–${start + shown.length}` : start + 1;
+  const places = shown.length > 1 ? `${start + 1}\u2013${start + shown.length}` : start + 1;
   byId("count").textContent = !shown.length ? "No puzzle matches" : start < 0 ? "Outside the filters" : `${places} of ${list.length}`;
   byId("puzzles").replaceChildren(...shown.map((card) => cardOf(card, found.get(card) ?? [], Boolean(view.puzzle))));
   byId("browser").classList.toggle("alone", Boolean(chosen));
