@@ -211,7 +211,7 @@ def test_a_generated_table_is_prepared_as_its_folders_are(tmp_path):
     settings = {"count": 4, "validation_count": 1, "test_count": 2, "cell_size": 48, "options": 8}
     written = [vcog_train.generate(output=tmp_path / name, **settings) for name in ("drawn", "drawn.parquet")]
     folders, table = (vcog_train.prepare(settings={"data.source": str(each.folder)}).manifest for each in written)
-    assert table.model_copy(update={"source": "drawn"}) == folders and table.resembles_raven
+    assert table.model_copy(update={"source": "drawn"}) == folders and "raven_kinds" in table.exposure
     rows = datasets.Dataset.from_parquet(str(written[1].folder), cache_dir=str(tmp_path / "cache"))
     assert png_bytes(rows[0]["options"][7]) == written[0][0].options[7].png and rows[6]["split"] == "test"
     with pytest.raises(UserError, match="already exists"):

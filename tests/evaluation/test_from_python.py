@@ -13,7 +13,7 @@ from vcog_train.chat import Reply
 from vcog_train.config import load_recipe
 from vcog_train.errors import UserError
 from vcog_train.evaluation import runner
-from vcog_train.suites import RAVEN_NOTE
+from vcog_train.suites.exposure import NOTES
 from vcog_train.workflows.ask import ask
 from vcog_train.workflows.evaluate import evaluate
 from vcog_train.workflows.prepare import load_puzzles
@@ -80,13 +80,13 @@ def test_a_recipe_may_hold_settings_for_other_responders(source):
 def test_the_raven_note_covers_its_variants(trained_run, puzzles, tmp_path):
     run = shutil.copytree(trained_run("qwen2_vl", "train.save_every=2"), tmp_path / "run")
     record = json.loads((run / "run.json").read_text())
-    record["data"]["resembles_raven"] = True
+    record["data"]["exposure"] = ["raven_kinds"]
     (run / "run.json").write_text(json.dumps(record))
 
     def note(**facts):
         return evaluate(run, [replace(puzzles[0], **facts)], settings={"eval.max_new_tokens": 1}).metrics.note
 
-    assert note(benchmark="raven-fair") == note(benchmark="mesh", layout="2x2Grid") == RAVEN_NOTE
+    assert note(benchmark="raven-fair") == note(benchmark="mesh", layout="2x2Grid") == NOTES["raven_kinds"]
     assert note() is None
 
 

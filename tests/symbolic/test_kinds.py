@@ -359,7 +359,9 @@ def test_the_command_writes_puzzles_that_are_prepared_with_their_reasoning(vcog,
         assert made.reasoning.opening.splitlines()[1] in page
 
 
-def test_what_resembles_raven():
-    assert not Generator(kinds=["cycles"] * 2, shape_sets="mixed", jitter=1, distractors="mixed").resembles_raven
+def test_what_the_generator_shows_of_the_benchmarks():
+    assert Generator(kinds=["cycles"] * 2, shape_sets="mixed", jitter=1, distractors="mixed").exposure == {"mars_look"}
+    assert Generator(kinds=["looks", "looks_2x2"]).exposure == {"raven_kinds"}
+    assert Generator(kinds=["raven"]).exposure == {"raven_kinds", "raven_look"}
     for settings in ({"kinds": ["cycles", "counts"]}, {"greyscale": 0.01}, {"options": 8}, {"options": "mixed"}):
-        assert Generator(**settings).resembles_raven
+        assert Generator(**settings).exposure == {"mars_look", "raven_kinds"}

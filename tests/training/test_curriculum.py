@@ -17,10 +17,11 @@ from vcog_train.data_prep.prepare import prepare_cached
 from vcog_train.data_prep.seen import Seen
 from vcog_train.data_prep.selection import select
 from vcog_train.errors import UserError
-from vcog_train.suites import RAVEN_NOTE
+from vcog_train.suites.exposure import NOTES
 from vcog_train.suites.mars import mars_rules
+from vcog_train.symbolic.generator.generate import generate
 from vcog_train.symbolic.scenes import Symbols
-from vcog_train.symbolic.templates import template_name
+from vcog_train.symbolic.templates import labelled_name, template_name
 from vcog_train.training.stream import Stream
 
 NARROW = {"data.generator.layouts": "single,double", "data.generator.kinds": "cycles"}
@@ -118,7 +119,7 @@ def test_a_run_caches_nothing_and_its_scores_say_what_it_met(train_words, real_d
     features, run = Path(os.environ["VCOG_CACHE"], "features"), tmp_path / "run"
     before = set(features.rglob("*.safetensors"))
     quick = ["train.max_steps=2", "image_size=56", "eval.max_new_tokens=2", "data.curriculum.source_share=0.25"]
-    assert RAVEN_NOTE in vcog("train", "recipe=vcog_curriculum", *train_words(run, *quick))
+    assert NOTES["raven_kinds"] in vcog("train", "recipe=vcog_curriculum", *train_words(run, *quick))
     assert set(features.rglob("*.safetensors")) == before and record(run)["puzzles_seen"] == 8
 
     def scored(name, *words):
@@ -127,14 +128,14 @@ def test_a_run_caches_nothing_and_its_scores_say_what_it_met(train_words, real_d
         return printed, {(row["benchmark"], row.get("seen")) for row in rows}
 
     printed, seen = scored("real", f"data.source={real_data / 'vcog-bench'}")
-    assert RAVEN_NOTE in printed and seen == {("mars", False), ("raven", False)}
+    assert NOTES["raven_kinds"] in printed and seen == {("mars", False), ("raven", False)}
     assert ("mars", True) in scored("trained", f"data.source={real_data / 'vcog-bench'}", "eval.split=train")[1]
     printed, seen = scored("own")
-    assert RAVEN_NOTE not in printed and seen == {("generated", False)}
+    assert NOTES["raven_kinds"] not in printed and seen == {("generated", False)}
     assert scored("others", "data.source=generated")[1] == {("generated", False)}
     assert ("generated", True) in scored("drawable", "data.source=generated", "eval.split=train")[1]
     vcog("export", run, f"output={tmp_path / 'export'}")
-    assert RAVEN_NOTE in (tmp_path / "export" / "README.md").read_text()
+    assert NOTES["raven_kinds"] in (tmp_path / "export" / "README.md").read_text()
 
 
 def test_a_real_template_counts_as_seen_under_the_generators_name(real_data):
@@ -146,3 +147,29 @@ def test_a_real_template_counts_as_seen_under_the_generators_name(real_data):
 def test_other_reasoning_is_refused(vcog, tmp_path):
     words = ["recipe=vcog_curriculum", "data.reasoning=descriptions", f"output={tmp_path / 'run'}"]
     assert "choose solver or none" in vcog("train", *words, fails=True)
+
+
+def test_no_look_has_the_rules_of_a_mars_template(source):
+    looks = {"data.generator.kinds": "looks", "data.curriculum.avoid": "mars", "data.generator.cell_size": 32}
+    stream, curriculum, _ = opened(source, **looks, **{"data.generator.levels": "1,2"})
+    mars = set(map(labelled_name, mars_rules().values()))
+    unfiltered = {generate(curriculum.stages[-1], "train", index).template for index in range(400)}
+    assert mars & unfiltered and mars <= curriculum.avoided
+    assert mars.isdisjoint(puzzle.template for puzzle in drawn(stream, range(60)))
+
+
+def test_a_model_that_trained_on_raven_says_so(vcog, train_words, real_data, tmp_path):
+    folder = tmp_path / "I-RAVEN" / "center_single"
+    folder.mkdir(parents=True)
+    for number, split in enumerate(("train", "train", "test")):
+        for suffix in (".npz", ".xml"):
+            original = real_data / "i-raven" / folder.name / f"RAVEN_{number}_train{suffix}"
+            (folder / f"RAVEN_{number}_{split}{suffix}").write_bytes(original.read_bytes())
+    words = [word for word in train_words(tmp_path / "run", "image_size=56") if not word.startswith("data.source")]
+    assert "unless data.split=official" in vcog("train", *words, f"data.source={folder.parent}", fails=True)
+    printed = vcog("train", *words, f"data.source={folder.parent}", "data.split=official")
+    assert NOTES["raven_puzzles"] in printed and "Shades: " in printed
+    printed = vcog("eval", f"model={tmp_path / 'run'}", "eval.max_new_tokens=4", f"output={tmp_path / 'scores'}")
+    assert NOTES["raven_puzzles"] in printed
+    (prediction,) = map(json.loads, (tmp_path / "scores" / "predictions.jsonl").read_text().splitlines())
+    assert (prediction["id"], prediction["seen"]) == ("center_single_RAVEN_2_test", False)

@@ -197,14 +197,16 @@ def test_a_curriculum_writes_no_features_and_its_likeness_to_raven_is_inherited(
     vcog("train", *grpo(whole, *streamed, "train.precision=bf16"), f"output={tmp_path / 'first'}")
     assert not list((tmp_path / "cache").rglob("*.safetensors"))
     vcog("train", *grpo(tmp_path / "first", "data.curriculum.enabled=false"), f"output={tmp_path / 'second'}")
-    likeness = [record(run)["data"]["resembles_raven"] for run in (whole, tmp_path / "first", tmp_path / "second")]
+    likeness = [
+        "raven_kinds" in record(run)["data"]["exposure"] for run in (whole, tmp_path / "first", tmp_path / "second")
+    ]
     assert likeness == [False, True, True]
 
 
 def test_a_generated_folder_says_whether_it_resembles_raven(vcog, train_words, tmp_path):
     vcog("generate", "count=2", "options=8", "greyscale=1", "kinds=counts", "cell_size=32", f"output={tmp_path}/data")
     vcog("train", *train_words(tmp_path / "run", f"data.source={tmp_path}/data", "train.max_steps=1"))
-    assert record(tmp_path / "run")["data"]["resembles_raven"]
+    assert "raven_kinds" in record(tmp_path / "run")["data"]["exposure"]
 
 
 def test_a_quantised_adapter_stays_quantised(runs, whole, source):

@@ -1,6 +1,7 @@
 """A model that is made here, fully trained, and then used like any other."""
 
 import json
+import multiprocessing
 import re
 import shutil
 import signal
@@ -17,7 +18,9 @@ from vcog_train.cli.main import main
 from vcog_train.config import Generator, Nano, load_recipe
 from vcog_train.model.loading import PretrainedVLM
 from vcog_train.model.tokens import Tokenizer
+from vcog_train.parallel import in_workers
 from vcog_train.symbolic.generator.generate import generate
+from vcog_train.training import batches
 from vcog_train.training.nano import save_nano
 
 SMALL = ["recipe=nano", "nano.width=32", "nano.layers=1", "nano.vision_width=32", "nano.vision_layers=1"]
@@ -40,7 +43,7 @@ def run(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def base(tmp_path_factory):
-    return PretrainedVLM.open(str(save_nano(load_recipe("nano", {}).nano, 0, tmp_path_factory.mktemp("nano"))), None)
+    return PretrainedVLM.open(str(save_nano(load_recipe("nano", {}), tmp_path_factory.mktemp("nano"))), None)
 
 
 def test_it_is_a_qwen2_vl_of_about_25_million_parameters(base):
@@ -181,3 +184,26 @@ def test_real_puzzles_are_a_test_of_it_under_any_split(real_data, vcog, tmp_path
     vcog("export", run, f"output={tmp_path / 'export'}")
     card = (tmp_path / "export" / "README.md").read_text()
     assert "| mars |" in card and "not test scores" not in card and "includes the training split" not in card
+
+
+def test_workers_change_no_bit(run, vcog, tmp_path, monkeypatch):
+    started = []
+    monkeypatch.setattr(batches, "workers_for", lambda *_: 2)
+    monkeypatch.setattr(batches, "in_workers", lambda *given: started.append(given) or in_workers(*given))
+    vcog("train", *SMALL, f"output={tmp_path / 'run'}")
+    assert len(started) == 1 and not multiprocessing.active_children()
+    assert max(difference(tmp_path / "run" / "model", run / "model").values()) == 0
+
+
+@pytest.mark.parametrize("recipe", ["nano_raven", "nano_general"])
+def test_every_image_has_one_grid_and_each_word_is_known(recipe, tmp_path):
+    recipe = load_recipe(recipe, {})
+    base = PretrainedVLM.open(str(save_nano(recipe, tmp_path)), None)
+    tokenizer, prompt = Tokenizer(base.processor, base.family), THINK.worded(recipe.prompt)
+    for index in range(40):
+        sample = Sample.shuffled(generate(recipe.data.generator, "test", index, contrast=True), 0)
+        reply = write_reply(sample, think=True)
+        tokens = tokenizer.with_reply(chat_for(sample, prompt), reply)
+        assert {image.grid for image in tokens.images} == {(2, 2)}
+        assert tokens.prompt_length <= 7 * len(tokens.images) + 8
+        assert len(tokens.target) < 1.2 * len(re.findall(r"[\w-]+|[;,/+)]", reply))

@@ -10,7 +10,9 @@ from pydantic import BeforeValidator
 from vcog_train.config.evaluation import Api
 from vcog_train.config.section import Section, setting
 
-Kind = Literal["cycles", "counts", "progressions", "arithmetic", "sets"]
+Kind = Literal["cycles", "counts", "progressions", "arithmetic", "sets", "raven", "looks", "looks_2x2"]
+# What training can show a model of a benchmark, beyond MaRs' puzzles, which are known by their content.
+Exposure = Literal["mars_look", "raven_kinds", "raven_look", "raven_puzzles"]
 TABLE_SETTINGS = ("columns", "image_root", "answer_base", "option_count")  # of `Data`
 SET_SETTINGS = (*TABLE_SETTINGS, "benchmark", "grid")  # those that describe one source, and no other
 DEFAULT_SOURCE = "hf:IrohXu/VCog-Bench@0e0a5586c4b3361831f0272b69646eadd8f477a8"
@@ -26,14 +28,16 @@ class Generator(Section):
     levels: tuple[int, ...] = setting((1, 2, 3, 4, 5), "Levels of difficulty, from 1 to 5")
     kinds: tuple[Kind, ...] = setting(("cycles",), "Kinds of rule; each entry is drawn equally often", min_length=1)
     greyscale: float = setting(0, "The share of puzzles that are drawn in greys", ge=0, le=1)
-    options: Annotated[Literal[4, 8], BeforeValidator(int)] | Literal["mixed"] = setting(4, "Options of a puzzle")
+    options: Annotated[Literal[4, 5, 6, 7, 8], BeforeValidator(int)] | Literal["mixed"] = setting(
+        4, "Options of a puzzle"
+    )
     distractors: Literal["balanced", "md", "pd", "mixed"] = setting(
         "balanced", "Balanced options give nothing away; md and pd are MaRs' own, which do"
     )
     shape_sets: Literal["own", "mars", "mixed"] = setting("own", "Any legible glyphs, or MaRs' three sets of them")
     layouts: tuple[str, ...] | None = setting(None, "Layouts to draw; by default, all")
     attributes: tuple[str, ...] | None = setting(None, "Attributes that may vary; by default, all")
-    glyphs: tuple[str, ...] | None = setting(None, "Glyphs to draw; by default, all")
+    glyphs: tuple[str, ...] | None = setting(None, "Glyphs to draw, or for looks their families; by default, all")
     palettes: tuple[str, ...] | None = setting(None, "Palettes to draw in; by default, all")
     jitter: float = setting(0, "The share of puzzles whose glyphs are a little moved and scaled", ge=0, le=1)
     grid_lines: bool | Literal["mixed"] = setting("mixed", "Whether the matrix has lines between its cells")
@@ -43,9 +47,13 @@ class Generator(Section):
     held_out_glyphs: tuple[str, ...] = setting((), "Glyphs that appear only in the ood split")
 
     @property
-    def resembles_raven(self) -> bool:
-        """Whether puzzles can have RAVEN's kinds of rule, its greys or its eight options."""
-        return set(self.kinds) != {"cycles"} or self.greyscale > 0 or self.options != 4
+    def exposure(self) -> set[Exposure]:
+        applies: dict[Exposure, bool] = {
+            "mars_look": "cycles" in self.kinds,
+            "raven_kinds": set(self.kinds) != {"cycles"} or self.greyscale > 0 or self.options in (8, "mixed"),
+            "raven_look": "raven" in self.kinds,
+        }
+        return {name for name in applies if applies[name]}
 
 
 class Curriculum(Section):
@@ -120,8 +128,8 @@ class Data(Section):
     image_root: str | None = setting(None, "Where a table's relative paths start; by default, the table's folder")
     answer_base: int | None = setting(None, "What a table's numeric answers call the first option", ge=0, le=1)
     option_count: int | None = setting(None, "The options in the picture, for a table that lists none", ge=2, le=16)
-    split: Literal["templates", "paper", "none", "recoloured_test", "recoloured_train"] = setting(
-        "templates", "How puzzles are dealt. With templates, a split that the source states is kept"
+    split: Literal["templates", "official", "paper", "none", "recoloured_test", "recoloured_train"] = setting(
+        "templates", "How puzzles are dealt. templates keeps a split that the source states, and official RAVEN's too"
     )
     split_seed: int = setting(0, "Decides the deal; a continued run keeps its parent's", ge=0)
     reasoning: Literal["solver", "descriptions", "teacher", "file", "none"] = setting(
@@ -135,6 +143,10 @@ class Data(Section):
     generator: Generator = Generator()
     curriculum: Curriculum = Curriculum()
     teacher: Teacher = Teacher()
+
+    @property
+    def holds_out_templates(self) -> bool:
+        return self.split in ("templates", "official")
 
     @property
     def thinks(self) -> bool:

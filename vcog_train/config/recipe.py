@@ -14,8 +14,9 @@ from vcog_train.files import StrPath, write_text
 
 NANO = "nano"  # as `model`: a small random Qwen2-VL, made here and trained from scratch
 REPLY_TOKENS = 1024  # for a local model, unless a recipe says otherwise
+REASONING_FORM = ("train.element_order", "train.shorten", "train.values")
 # Where a recipe leaves these open, a parent run or a prepared folder may settle them.
-_INHERITED = ("model", "data.", "prompt.", "lora.", "train.quantize", "train.element_order", "train.shorten")
+_INHERITED = ("model", "data.", "prompt.", "lora.", "train.quantize", *REASONING_FORM)
 
 
 class Recipe(Section):

@@ -74,6 +74,9 @@ class Nano(Section):
     vision_layers: int = setting(2, "The vision tower's layers", ge=1, le=48)
     patch: int = setting(42, "The side of a patch, in pixels", ge=4, le=128)
     merge: int = setting(3, "Patches along the side of an image token", ge=1, le=8)
+    tokens: int | None = setting(
+        None, "Image tokens along the side of every image, which is scaled to fit; for prompt.matrix=cells", ge=1, le=16
+    )
 
 
 class Grpo(Section):
@@ -166,6 +169,9 @@ class Train(Section):
     )
     shorten: tuple[Literal["constants", "options"], ...] = setting(
         (), "The solver's reasoning says a constant once, or describes an option only up to its first wrong element"
+    )
+    values: Literal["names", "labels"] = setting(
+        "names", "The solver's reasoning names each value, or labels values a, b, c in order of appearance"
     )
     learning_rate: float = setting(3e-4, "The peak rate", gt=0)
     vision_learning_rate: float | None = setting(None, "The vision side's peak rate; by default, the same", gt=0)

@@ -12,7 +12,7 @@ from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.symbolic.generator.cells import generate_cells, training_spaces
 from vcog_train.symbolic.naming import SHOWN, Naming, name_cell, name_rows
-from vcog_train.symbolic.scenes import Cell, Scene, Symbols
+from vcog_train.symbolic.scenes import LABELLED_LAYOUTS, MIXED, Cell, Scene, Symbols
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,12 @@ class _Places:
             if puzzle.scenes is None:
                 continue
             symbols = Symbols.from_json(puzzle.scenes)
-            if symbols.layout in generator.held_out_layouts or (layouts and symbols.layout not in layouts):
+            is_left_out = symbols.layout in (*generator.held_out_layouts, *LABELLED_LAYOUTS)
+            if is_left_out or (layouts and symbols.layout not in layouts):
                 continue
             for index, scene in enumerate((*symbols.cells, *symbols.options)):
-                if not any(element["shape"] in generator.held_out_glyphs for element in scene):
+                is_named = not any(MIXED in element.values() for element in scene)
+                if is_named and not any(element["shape"] in generator.held_out_glyphs for element in scene):
                     by_layout.setdefault(symbols.layout, []).append(_Place(puzzle, index, symbols.layout, scene))
         return cls(by_layout, [name for name in layouts if name in by_layout] if layouts else None)
 
@@ -160,6 +162,8 @@ def check_cells(recipe: Recipe) -> None:
     if recipe.perception.source_share == 1:
         return
     allowed = training_spaces(recipe.data.generator)
+    if not allowed:
+        raise UserError("the perception stage names what a cell shows, and looks have no names: add another kind")
     if unknown := [name for name in recipe.perception.layouts or () if name not in allowed]:
         raise UserError(
             f"perception.layouts has {unknown[0]}, which data.generator does not draw for training: "

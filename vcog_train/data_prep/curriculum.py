@@ -9,9 +9,11 @@ from vcog_train.data_prep.prepared import Prepared
 from vcog_train.data_prep.recognition import has_known_rules, rules_of
 from vcog_train.data_prep.splits import deal_mars
 from vcog_train.errors import UserError
+from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Puzzle
-from vcog_train.suites import GENERATED, MARS
+from vcog_train.suites import GENERATED, MARS, benchmark_named
 from vcog_train.suites.mars import mars_rules
+from vcog_train.symbolic.scenes import LAYOUTS, Symbols
 
 _SAMPLES = 10**9  # that are set aside for each run
 _ATTEMPTS = 1000  # draws of the generator that are set aside for each sample
@@ -48,7 +50,7 @@ class Curriculum:
         stage = self.stages[int(progress / self.ramp * last) if progress < self.ramp else last]
         for index in range((self.first + number) * _ATTEMPTS, (self.first + number + 1) * _ATTEMPTS):
             if (puzzle := generate(stage, "train", index, self.contrast)).template not in self.avoided:
-                return puzzle
+                return puzzle.with_pictures(Picture.held)
         raise UserError(
             f"every template of levels {list(stage.levels)} that data.generator allows is held out: "
             "allow more layouts or attributes, or set data.curriculum.ramp=0"
@@ -61,9 +63,12 @@ def held_out_puzzles(prepared: Prepared) -> Iterator[Puzzle]:
 
 def avoided_templates(data: Data, prepared: Prepared) -> frozenset[str]:
     """What no puzzle that is made during a run may have, under its own name and under the generator's."""
+    from vcog_train.symbolic.templates import labelled_name
+
     avoided = {name for puzzle in held_out_puzzles(prepared) for name in _names(puzzle, data)}
     avoided.update(*((template, mars_rules()[template]) for template in _mars_held_out(data, prepared)))
-    return frozenset(avoided)
+    in_any_look = {labelled_name(name) for name in avoided if name.partition("/")[0] in LAYOUTS}
+    return frozenset(avoided | in_any_look)
 
 
 def check_curriculum(data: Data) -> None:
@@ -92,10 +97,11 @@ def _mars_held_out(data: Data, prepared: Prepared) -> list[str]:
 
 def _names(puzzle: Puzzle, data: Data) -> tuple[str, ...]:
     """What to leave out for a puzzle that is not trained on. Nothing, where its rules are not known."""
-    from vcog_train.symbolic.scenes import Symbols
     from vcog_train.symbolic.templates import template_name
 
     if puzzle.benchmark == GENERATED.name and not data.generator.hold_out_templates:
+        return ()
+    if not benchmark_named(puzzle.benchmark, puzzle.layout).trainable:  # RAVEN's own splits share their rules
         return ()
     symbols = Symbols.from_json(puzzle.scenes) if puzzle.scenes else None
     rules = template_name(symbols.layout, symbols.rules) if symbols else rules_of(puzzle.template)

@@ -82,11 +82,11 @@ def _write_puzzle(settings: Generator, output: Path, place: tuple[str, int]) -> 
     files = {
         "question/image/question.png": png_bytes(puzzle.matrix.load()),
         **{f"choice/image/{name}": data for name, data in options.items()},
-        "choice/text/annotation.json": json.dumps(dict(zip(options, puzzle.descriptions or (), strict=True))).encode(),
         f"answer/image/{key}": options[key],
         PUZZLE_JSON: json.dumps(truth.model_dump()).encode(),
     }
-    for subfolder in ("question", "question/image", "choice", "choice/image", "choice/text", "answer", "answer/image"):
-        (folder / subfolder).mkdir(parents=True)
+    if puzzle.descriptions:
+        files["choice/text/annotation.json"] = json.dumps(dict(zip(options, puzzle.descriptions, strict=True))).encode()
     for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)

@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field, model_validator
 
-from vcog_train.config import Generator
+from vcog_train.config import Exposure, Generator
 from vcog_train.data_prep.stored import Stored
 from vcog_train.files import write_json
+from vcog_train.suites import GENERATED
+from vcog_train.suites.exposure import exposure_of_format_1
 
 MANIFEST = "manifest.json"
 
@@ -51,18 +53,26 @@ class Overlap(BaseModel, frozen=True):
 class Manifest(Stored, frozen=True):
     """The puzzles that an evaluation keeps for its report have only `benchmarks` and `files`."""
 
-    format: int = 2  # the manifest of format 1 is the same, and its rows have no sketch
+    format: int = 2  # the rows of format 1 have no sketch
     source: str = ""
     fingerprint: str = ""
     settings: Settings | None = None
     benchmarks: list[str]
-    resembles_raven: bool = False
+    exposure: list[Exposure] = Field(default_factory=list)  # of the training split
     counts: dict[str, int] = Field(default_factory=dict)
     templates: dict[str, list[str]] = Field(default_factory=dict)
     left_out: list[LeftOut] = Field(default_factory=list)
     kept_in_order: dict[str, int] = Field(default_factory=dict)  # for their reasoning's sake, by their keys' letters
     files: dict[str, str] = Field(default_factory=dict)  # the digest of each split's file
     overlap: Overlap | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, values: object) -> object:
+        if not isinstance(values, dict) or "exposure" in values or "settings" not in values:
+            return values
+        is_generated = GENERATED.name in values.get("benchmarks", ())
+        return values | {"exposure": exposure_of_format_1(values.get("resembles_raven", False), is_generated)}
 
     def write(self, folder: Path) -> None:
         write_json(

@@ -34,7 +34,8 @@ class _Entry:
 
 
 def find_overlap(prepared: Prepared) -> Overlap:
-    names = [split for split in SPLITS if split in prepared.manifest.counts and split != RAVEN_SPLIT]
+    left_out = () if "raven_puzzles" in prepared.manifest.exposure else (RAVEN_SPLIT,)
+    names = [split for split in SPLITS if split in prepared.manifest.counts and split not in left_out]
     splits = {name: [_Entry.of(puzzle) for puzzle in prepared.stream(name)] for name in names}
     copies = Counter(entry.pixels for entries in splits.values() for entry in entries)
     pairs = [_shared(splits, later, earlier) for earlier, later in combinations(names, 2)]

@@ -24,6 +24,7 @@ from vcog_train.data_prep.reasoning.given import Given, describe_kept_in_order, 
 from vcog_train.data_prep.recognition import recognised
 from vcog_train.data_prep.review import write_review
 from vcog_train.data_prep.selection import Selection
+from vcog_train.data_prep.sources.raven import annotation_of
 from vcog_train.data_prep.splits import SPLITS, TRAINED
 from vcog_train.errors import UserError
 from vcog_train.files import cache_folder, digest_of, staged
@@ -64,6 +65,11 @@ def check_settings(data: Data) -> None:
 def prepare(selection: Selection, folder: Path, seed: int) -> Prepared:
     """Fill an empty folder. `seed` orders the options in the rows; training shuffles them afresh."""
     data, tally = selection.data, _Tally()
+    if data.split == "official" and "raven_puzzles" not in selection.exposure:
+        raise UserError(
+            f"data.split=official trains on RAVEN's files named RAVEN_*_train.npz, and {data.source} has none: "
+            "give a source that does, or use data.split=templates"
+        )
     given = given_reasoning(selection)
     for split, loaded in _loaded(selection, SPLITS, data.reasoning):
         puzzles = _kept(split, loaded, given, data, tally)
@@ -106,7 +112,7 @@ def _manifest(selection: Selection, tally: _Tally, seed: int) -> Manifest:
             teacher=served_name(str(data.teacher.model)) if data.reasoning == "teacher" else None,
         ),
         benchmarks=sorted(tally.benchmarks),
-        resembles_raven=selection.resembles_raven,
+        exposure=sorted(selection.exposure),
         counts=counts,
         templates={split: sorted(tally.templates[split]) for split in counts if split != RAVEN_SPLIT},
         kept_in_order=dict(sorted(tally.kept_in_order.items())),
@@ -184,16 +190,25 @@ def _load(source: str | None, contrast: bool, puzzle: Puzzle) -> tuple[Puzzle, s
     """Runs in a worker. Returns the puzzle with clean pictures, and why it has no reasoning if it has none."""
     if source is None:
         return recognised(puzzle), "the prepared folder has no reasoning for it"
+    annotation = annotation_of(puzzle)
     puzzle = recognised(replace(puzzle.with_pictures(Picture.cleaned), reasoning=None))
     if source == "descriptions":
         return replace(puzzle, reasoning=from_descriptions(puzzle)), "it has no option descriptions"
-    if source != "solver" or puzzle.split == RAVEN_SPLIT:
+    if source != "solver":
         return puzzle, "it has no annotation"
+    if puzzle.split == RAVEN_SPLIT and annotation is None:
+        return puzzle, "it has no XML file"
     from vcog_train.symbolic.explain import explain
+    from vcog_train.symbolic.raven.annotation import Unannotated, read_annotation
     from vcog_train.symbolic.scenes import Symbols
     from vcog_train.symbolic.solve import solve_puzzle
 
-    if puzzle.scenes:  # generated, so there is nothing to perceive
+    if annotation:
+        try:
+            puzzle = replace(puzzle, scenes=read_annotation(annotation, puzzle.key).to_json())
+        except Unannotated as reason:
+            return puzzle, str(reason)
+    if puzzle.scenes:  # there is nothing to perceive
         return replace(puzzle, reasoning=explain(Symbols.from_json(puzzle.scenes), contrast)), ""
     solution = solve_puzzle(puzzle)
     if solution.choice is None or solution.symbols is None:

@@ -19,7 +19,7 @@ def wanted_splits(settings: Eval, data_split: str) -> tuple[str, ...]:
 
 def to_score(selection: Selection, settings: Eval, seen: Seen | None) -> tuple[Selection, list[str]]:
     """The selection as it is scored, and the splits of it that are. `seen` is what the model was trained on."""
-    if settings.split == "auto" and selection.data.split == "templates" and not settings.examples:
+    if settings.split == "auto" and selection.data.holds_out_templates and not settings.examples:
         selection = _all_unless_trained_on(selection, seen)
     if splits := [name for name in wanted_splits(settings, selection.data.split) if selection.splits[name]]:
         return selection, splits

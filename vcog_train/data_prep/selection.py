@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import overload
 
-from vcog_train.config import Data, Generator
+from vcog_train.config import Data, Exposure, Generator
 from vcog_train.config.data import TABLE_SETTINGS
 from vcog_train.data_prep.fetch import fetch
 from vcog_train.data_prep.hub.cache import Snapshot
@@ -16,6 +16,7 @@ from vcog_train.data_prep.prepared import Prepared, is_prepared
 from vcog_train.data_prep.recognition import recognise_users
 from vcog_train.data_prep.sources import Source, read_folder, with_templates
 from vcog_train.data_prep.sources.generated import GENERATED_JSON, GeneratedManifest, generator_of
+from vcog_train.data_prep.sources.raven import annotation_of
 from vcog_train.data_prep.sources.table_pictures import Embedded
 from vcog_train.data_prep.splits import SPLITS, has_stated_template, limited, split_source, worth_opening
 from vcog_train.errors import UserError
@@ -23,7 +24,7 @@ from vcog_train.files import digest_of, file_digest
 from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.runs.inheriting import held_out_counts
-from vcog_train.suites import GENERATED
+from vcog_train.suites import GENERATED, RAVEN_SPLIT
 from vcog_train.suites.raven import OWN_SUFFIX
 
 
@@ -75,19 +76,25 @@ class Selection:
         return min(filter(None, [self.data.limit, earlier]), default=None)
 
     @property
-    def resembles_raven(self) -> bool:
-        """Whether the training split has generated puzzles with RAVEN's kinds of rule, greys or eight options."""
+    def exposure(self) -> set[Exposure]:
+        """What the training split shows of the benchmarks."""
         if self.origin:
-            return self.origin.manifest.resembles_raven
+            return set(self.origin.manifest.exposure)
         if self.data.source == "generated":
-            return self.data.generator.resembles_raven
+            return self.data.generator.exposure
+        exposure = {name for settings in self._drawn_by() for name in settings.exposure}
+        if any(puzzle.split == RAVEN_SPLIT for puzzle in self.splits["train"]):
+            exposure.add("raven_puzzles")
+        return exposure
+
+    def _drawn_by(self) -> list[Generator]:
+        """The settings of the training puzzles that `vcog generate` wrote."""
         if self.tables:
-            drawn_by = filter(None, map(generator_of, self.tables)) if self.splits["train"] else ()
-            return any(settings.resembles_raven for settings in drawn_by)
+            return [*filter(None, map(generator_of, self.tables))] if self.splits["train"] else []
         paths = (puzzle.matrix.path for puzzle in self.splits["train"] if puzzle.benchmark == GENERATED.name)
         # FOLDER/train/0/question/image/question.png
         manifests = {folder / GENERATED_JSON for path in paths if path for folder in path.resolve().parents[4:5]}
-        return any(GeneratedManifest.read(path).settings.resembles_raven for path in manifests if path.is_file())
+        return [GeneratedManifest.read(path).settings for path in manifests if path.is_file()]
 
     def all(self) -> Iterator[Puzzle]:
         return (puzzle for split in SPLITS for puzzle in self.splits[split])
@@ -119,6 +126,8 @@ def _content(puzzle: Puzzle, digest: Callable[[Path], str]) -> list[object]:
 
     pictures = [*(puzzle.cells or [puzzle.matrix]), *puzzle.option_pictures]
     content: list[object] = [puzzle.id, puzzle.key, puzzle.descriptions, [named(each) for each in pictures]]
+    if annotation := annotation_of(puzzle):
+        content.append(digest(annotation))
     stated = [
         puzzle.question,
         puzzle.category,
@@ -206,7 +215,7 @@ def _generated(data: Data) -> Selection:
     shares = held_out_counts(count)
     unset = {key: value for key, value in shares.items() if key not in data.generator.model_fields_set}
     settings = data.generator.model_copy(update=unset)
-    sizes = split_sizes(settings) if data.split == "templates" else {"train": split_sizes(settings)["train"]}
+    sizes = split_sizes(settings) if data.holds_out_templates else {"train": split_sizes(settings)["train"]}
     if data.curriculum.enabled:  # it draws the training puzzles itself
         del sizes["train"]
     splits: dict[str, Sequence[Puzzle]] = {

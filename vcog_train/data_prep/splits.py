@@ -13,6 +13,7 @@ from vcog_train.files import digest_of
 from vcog_train.puzzles.puzzle import CUSTOM, Puzzle
 from vcog_train.suites import GENERATED, MARS, RAVEN_SPLIT, benchmark_named
 from vcog_train.suites.mars import mars_templates
+from vcog_train.suites.raven import official_split
 
 Splits = dict[str, list[Puzzle]]
 
@@ -30,7 +31,7 @@ def split_source(source: Source, data: Data) -> Splits:
     trainable = []
     for puzzle in source.puzzles:
         if puzzle.split == RAVEN_SPLIT:
-            splits[RAVEN_SPLIT].append(puzzle)
+            splits[official_split(puzzle.id) if data.split == "official" else RAVEN_SPLIT].append(puzzle)
         elif benchmark_named(puzzle.benchmark).trainable:
             trainable.append(puzzle)
         else:

@@ -10,13 +10,15 @@ from vcog_train.config import Grpo
 from vcog_train.publishing.card_example import Example
 from vcog_train.puzzles.images import LARGE_PIXELS, REDUCED_PIXELS
 from vcog_train.runs.export_record import CardScore, ExportDetails, ExportRecord
-from vcog_train.suites import CUSTOM, MARS, RAVEN_NOTE, RAVEN_SPLIT, Benchmark, benchmark_named
+from vcog_train.suites import CUSTOM, MARS, RAVEN_SPLIT, Benchmark, benchmark_named
+from vcog_train.suites.exposure import exposure_notes
 
 CARD = "README.md"
 
 _THIS_FOLDER = 'MODEL = "."  # this folder'
 _TESTS = {"test", "ood", RAVEN_SPLIT}
 _SPLITS = {
+    "official": "RAVEN's own, by the names of its files; any other puzzles by template",
     "paper": "The paper's: it trained on recolourings of the test puzzles",
     "none": "None: no puzzle was held out",
     "recoloured_test": "Leaking on purpose: it trained on recoloured copies of the test puzzles",
@@ -53,7 +55,7 @@ def model_card(record: ExportRecord) -> str:
         from_scratch=record.from_scratch,
         rewards=_rewards(recipe.grpo),
         uses_qwen_vl_utils=FAMILIES[export.model_type].uses_qwen_vl_utils,
-        raven_note=RAVEN_NOTE,
+        exposure_notes=exposure_notes(record.data.exposure),
         tests=[score for score in export.scores if _is_test(score, record)],
         others=[score for score in export.scores if not _is_test(score, record)],
         check=check_summary(export),

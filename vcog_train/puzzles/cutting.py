@@ -121,11 +121,11 @@ def locate(ink: np.ndarray, side: int, option: tuple[int, int]) -> tuple[Axis, A
     return lined(CLEAR) or by_repeats(ink, side, option) or lined(FAINT)
 
 
-def cut(matrix: Image.Image, options: list[Image.Image], side: int = 3) -> list[Image.Image]:
+def cut(matrix: Image.Image, options: list[Image.Image], side: int = 3, known: Axis | None = None) -> list[Image.Image]:
     """The shown cells in reading order and then the options, all of one size."""
     sizes = [option.size for option in options] or [(matrix.width // side, matrix.height // side)]
     width, height = max(size[0] for size in sizes), max(size[1] for size in sizes)
-    axes = locate(ink_of(matrix), side, (width, height))
+    axes = (known, known) if known else locate(ink_of(matrix), side, (width, height))
     if axes is None:
         raise ValueError(f"it does not divide into {side}x{side} cells without a cut through an element")
     x, y = axes

@@ -200,6 +200,10 @@ class Picture:
         """Held in memory, and no longer tied to its file."""
         return self if self.stored else Picture.encoded(self.name, self.load())
 
+    def held(self) -> "Picture":
+        """Loaded once, where drawing it again for each use would cost more than its memory."""
+        return Picture.from_image(self.name, self.load())
+
     @cached_property
     def digest(self) -> str:
         return self.stored[1] if self.stored else pixel_digest(self.load())

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict  # pydantic cannot check that of `typing
 
 from vcog_train.errors import UserError
 from vcog_train.files import digest_of
-from vcog_train.puzzles.cutting import cut, of_one_size
+from vcog_train.puzzles.cutting import Axis, cut, of_one_size
 from vcog_train.puzzles.grids import SIDES, assemble, cells_of, recognised_side, taken_apart
 from vcog_train.puzzles.images import ImageLike, Picture, check_size
 from vcog_train.puzzles.options import LETTERS as LETTERS
@@ -54,6 +54,8 @@ class Scenes(TypedDict):
     cells: Sequence[Sequence[dict[str, str]]]
     palette: NotRequired[str]  # only the generator knows this and the next
     grid_lines: NotRequired[bool]
+    # The matrix's width, and where its cells are cut: the four numbers of a `cutting.Axis`.
+    cuts: NotRequired[Sequence[float]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -168,6 +170,8 @@ class Puzzle:
         """How many cells wide the matrix is, or None if that is not known."""
         if self.cells:
             return SIDES[len(self.cells)]
+        if self.scenes:
+            return SIDES[len(self.scenes["cells"])]
         if self.grid or not self.own:
             return self.grid or 3
         if not self.option_pictures:  # the picture may hold the options too
@@ -180,9 +184,10 @@ class Puzzle:
         options = [option.load() for option in self.option_pictures]
         images = self._cut(options)
         count = len(images) - len(options)
-        pictures = [Picture.encoded(f"cell {number}", image) for number, image in enumerate(images[:count], 1)]
+        kept = Picture.encoded if self.matrix.stored else Picture.from_image  # a streamed puzzle is soon dropped
+        pictures = [kept(f"cell {number}", image) for number, image in enumerate(images[:count], 1)]
         for option, before, after in zip(self.option_pictures, options, images[count:], strict=True):
-            pictures.append(option if after.size == before.size else Picture.encoded(option.name, after))
+            pictures.append(option if after.size == before.size else kept(option.name, after))
         return tuple(pictures)
 
     def _cut(self, options: list[Image.Image]) -> list[Image.Image]:
@@ -196,8 +201,10 @@ class Puzzle:
                 f"{refusal}: it was not recognised as a 3x3 or 2x2 matrix. "
                 "Say which with data.grid=3 or 2, give its cells apart, or use prompt.matrix=whole"
             )
+        matrix = self.matrix.load()
+        width, *axis = self.scenes.get("cuts", [0]) if self.scenes else [0]
         try:
-            return cut(self.matrix.load(), options, self.side)
+            return cut(matrix, options, self.side, Axis(*axis) if matrix.size == (width, width) else None)
         except ValueError as error:
             raise UserError(f"{refusal}: {error}. Give its cells apart, or use prompt.matrix=whole") from None
 

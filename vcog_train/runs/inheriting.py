@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from vcog_train.config import NANO, PARTS, Recipe, validate
+from vcog_train.config import NANO, PARTS, REASONING_FORM, Recipe, validate
 from vcog_train.errors import UserError
 from vcog_train.runs.layout import ADAPTER, DATA, FULL_MODEL
 from vcog_train.runs.model_files import NotOnHub, is_local
@@ -130,7 +130,7 @@ def _split_and_form(record: RunRecord, recipe: Recipe) -> Settings:
     if data.contrast and recipe.data.reasoning == "solver":
         own["data.contrast"] = True
     if recipe.data.reasoning == "solver":
-        own |= {"train.element_order": record.recipe.train.element_order, "train.shorten": record.recipe.train.shorten}
+        own |= {key: getattr(record.recipe.train, key.removeprefix("train.")) for key in REASONING_FORM}
     return own
 
 

@@ -16,11 +16,13 @@ from pydantic import (
 )
 
 from vcog_train.chat import Prompt
-from vcog_train.config import NANO, Generator, Recipe
+from vcog_train.config import NANO, Exposure, Generator, Recipe
 from vcog_train.errors import UserError
 from vcog_train.files import read_versioned, write_json
 from vcog_train.runs.layout import RUN_RECORD
 from vcog_train.runs.shown import Shown
+from vcog_train.suites import GENERATED
+from vcog_train.suites.exposure import exposure_of_format_1
 
 RUN_FORMAT = 2
 
@@ -55,7 +57,7 @@ class DataRecord(_Part):
     benchmarks: list[str]  # the parents' too, since their licences carry over
     fingerprint: str
     raven_on_hub: str | None = None  # the source whose RAVEN puzzles training had no need to download
-    resembles_raven: bool = False
+    exposure: list[Exposure]  # the parents' too
 
 
 class SeenRecord(_Part):
@@ -197,6 +199,8 @@ class RunRecord(BaseModel):
         if not isinstance(values, dict) or "memory_plan" in values:
             return values
         values = _from_format_1(values) if values.get("format") == 1 else dict(values)
+        if isinstance(values.get("data"), dict):
+            values["data"] = _with_exposure(values["data"], values.get("never_streamed") is not None)
         for part, keys in _LIFTED.items():
             if lifted := {key: values.pop(key) for key in keys if key in values}:
                 values[part] = values.get(part, {}) | lifted
@@ -234,3 +238,8 @@ def _from_format_1(values: Json) -> Json:
     data = Recipe.model_validate(values.get("recipe")).data
     seen = {"sketches": "", "curricula": [data.generator] if data.curriculum.enabled else [], "complete": False}
     return {"first_format": 1, "never_streamed": None, "seen": seen} | values
+
+
+def _with_exposure(data: Json, is_streamed: bool) -> Json:
+    is_generated = is_streamed or GENERATED.name in data.get("benchmarks", ())
+    return {"exposure": exposure_of_format_1(data.get("resembles_raven", False), is_generated)} | data

@@ -3,7 +3,7 @@
 from vcog_train.puzzles.puzzle import CUSTOM as _CUSTOM_NAME
 from vcog_train.suites.benchmark import Benchmark, Facts
 from vcog_train.suites.mars import MARS
-from vcog_train.suites.raven import I_RAVEN, RAVEN, RAVEN_FAIR, RAVEN_NOTE, RAVEN_SPLIT, is_raven, variant
+from vcog_train.suites.raven import I_RAVEN, RAVEN, RAVEN_FAIR, RAVEN_SPLIT, is_raven, variant
 
 __all__ = [
     "BENCHMARKS",
@@ -12,7 +12,6 @@ __all__ = [
     "GENERATED_OOD",
     "MARS",
     "RAVEN",
-    "RAVEN_NOTE",
     "RAVEN_SPLIT",
     "Benchmark",
     "Facts",

@@ -51,7 +51,7 @@ class Benchmark:
     grouped_by: Literal["level", "configuration"] = "level"  # a puzzle's configuration is its `layout`
     people: HumanStudy | None = None
     paper_puzzles: int | None = None  # how many VCog-Bench's figures are scored on
-    trainable: bool = True  # if not, its puzzles are only ever tested
+    trainable: bool = True  # if not, its puzzles are tests, unless data.split=official deals them
     dealt: str = "one by one"  # how its puzzles get a split where the source states none
     facts: Callable[[str], Facts | None] | None = None  # recognises its puzzles' ids
     option_of: Callable[[str, str], int | None] | None = None  # which option a file's stem names, given the puzzle's id

@@ -19,11 +19,6 @@ RAVEN_CONFIGURATIONS = {
 RAVEN_OPTIONS = 8
 OWN_SUFFIX = "-own"  # ends the name of a user's set that would otherwise pass for a built-in benchmark
 
-RAVEN_NOTE = (
-    "This model is trained on generated puzzles with RAVEN's kinds of rule, greys or eight options, "
-    "so RAVEN is no longer fully out of domain for it."
-)
-
 _RAVEN_SPELLINGS = {
     "raven": "raven",
     "iraven": "i-raven",
@@ -55,6 +50,11 @@ def raven_variant(folder: str) -> str | None:
     """Which known variant a folder is named after: `RAVEN-10000` and `i_raven`, but not `i-raven-mesh`."""
     words = re.findall(r"[^\W\d_]+", folder.lower())
     return _RAVEN_SPELLINGS.get("".join(word for word in words if not _NO_VARIANT.fullmatch(word)))
+
+
+def official_split(puzzle_id: str) -> str:
+    """By the end of its file's name. One that names no split is a test."""
+    return {"train": "train", "val": "validation"}.get(puzzle_id.lower().rpartition("_")[2], RAVEN_SPLIT)
 
 
 def is_raven(benchmark: str, layout: str | None = None) -> bool:

@@ -2,20 +2,24 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import ascii_lowercase
 from typing import Literal
 
 from vcog_train.symbolic import explain
-from vcog_train.symbolic.scenes import SLOTS, Feature, Scene, Symbols
+from vcog_train.symbolic.labels import labelled
+from vcog_train.symbolic.raven.panels import true_patterns
+from vcog_train.symbolic.scenes import LABELLED_LAYOUTS, RAVEN_LAYOUTS, SLOTS, Feature, RowRule, Scene, Symbols
 from vcog_train.symbolic.templates import pattern, slot_orders
 
 Kind = Literal["perception", "rule", "choice"]
 Words = tuple[str, ...]
 
 _SPELLINGS = {"color": "colour", "colors": "colours", "center": "centre", "gray": "grey"}
-_PLURALS = {f"{each}s": each for slots in SLOTS.values() for slot in slots for each in slot.attributes}
-_CONTRAST = re.compile(r"(?<![\w/-])([\w/-]+) (\(not [\w/-]+\))", re.IGNORECASE)
+_PLURALS = {
+    explain.heading(each).lower(): each for slots in SLOTS.values() for slot in slots for each in slot.attributes
+}
+_CONTRAST = re.compile(r"(?<![\w/+-])([\w/+-]+) (\(not [\w/+-]+\))", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"\.|(?<![:;,])\n|</?think>", re.IGNORECASE)
 
 
@@ -62,10 +66,11 @@ def check(think: str, symbols: Symbols, order: Sequence[int]) -> Check:
     """`order[i]` is the index of the option shown at letter i. Any text is accepted."""
     statements, unread = _read(think)
     checks = []
-    for slots in slot_orders(symbols.layout):  # the reply may number the elements in any way, but in only one
-        truths, expected = _truths(symbols, order, slots)
-        claims = (Claim(each.kind, each.topic, each.text, _holds(each, truths)) for each in statements)
-        checks.append(Check(tuple(claims), expected, unread))
+    for named in _namings(symbols, statements):
+        for slots in slot_orders(named.layout):  # the reply may number the elements in any way, but in only one
+            truths, expected = _truths(named, order, slots)
+            claims = (Claim(each.kind, each.topic, each.text, _holds(each, truths)) for each in statements)
+            checks.append(Check(tuple(claims), expected, unread))
     return max(checks, key=lambda result: sum(claim.holds for claim in result.claims))
 
 
@@ -78,6 +83,12 @@ def error_kind(think: str, symbols: Symbols, order: Sequence[int]) -> Kind | Lit
     # Nothing is false. Having named the right cell or option, the reply can only have gone wrong in choosing.
     solved = any(claim.topic == "missing cell" or claim.kind == "choice" for claim in claims)
     return "choice" if solved else "unreadable"
+
+
+def _namings(symbols: Symbols, statements: Iterable[_Statement]) -> list[Symbols]:
+    """A reply may label the values in place of naming them. Then some line of its cells starts with the first label."""
+    has_labels = any(each.topic.endswith(" cells") and each.words[:1] == ("a",) for each in statements)
+    return [symbols, labelled(symbols)] if has_labels and symbols.layout not in LABELLED_LAYOUTS else [symbols]
 
 
 def _words(text: str) -> Words:
@@ -130,19 +141,26 @@ def _truths(
 ) -> tuple[dict[str, set[Words]], tuple[str, ...]]:
     """What may be said on each topic if the elements are listed in this order, and the topics that are expected."""
     layout, missing = symbols.layout, symbols.missing
-    silent, idle = explain.unmentioned(symbols), explain.idle(symbols)
+    silent, idle, noise = explain.unmentioned(symbols), explain.idle(symbols), explain.noise(symbols)
+    orders = (
+        (slots,) if layout in LABELLED_LAYOUTS else slot_orders(layout)
+    )  # a label means something only in its place
     # A description may leave out a size or a place that never changes, as a model that never saw one change does.
     omissions = (frozenset[Feature](), silent, {each for each in idle if each[1] not in ("colour", "shade", "shape")})
 
     def descriptions(scene: Scene) -> set[Words]:
-        listings = (*slot_orders(layout), explain.until_fault(symbols, scene, slots))
-        return {_words(explain.phrase(scene, each, left)) for each in listings for left in omissions}
+        listings = (*orders, explain.until_fault(symbols, scene, slots))
+        return {_words(explain.phrase(scene, each, left | noise)) for each in listings for left in omissions}
 
     truths: dict[str, set[Words]] = {}
     optional, labels = set(), {}
     for rule in sorted(symbols.rules, key=lambda rule: slots.index(rule.slot)):
         name = labels[rule.slot, rule.attribute] = explain.label(layout, slots.index(rule.slot), rule.attribute)
         topics = {f"{name} cells": {_words(explain.seen(rule))}, f"{name} rule": {_words(explain.inferred(rule))}}
+        if layout in RAVEN_LAYOUTS and isinstance(rule, RowRule):
+            topics[f"{name} rule"] = {
+                _words(explain.inferred(replace(rule, pattern=each))) for each in true_patterns(rule)
+            }
         if pattern(rule) == "constant":
             topics = {topic: {*said, _words(explain.constant(rule))} for topic, said in topics.items()}
         truths |= topics

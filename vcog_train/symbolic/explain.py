@@ -7,20 +7,35 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from vcog_train.puzzles.puzzle import Reasoning
-from vcog_train.symbolic.scenes import FIXED_VALUES, SLOTS, Element, Feature, RowRule, Rule, Scene, Slot, Symbols, taken
+from vcog_train.symbolic.labels import labelled
+from vcog_train.symbolic.rows import DIRECTIONS
+from vcog_train.symbolic.scenes import (
+    FIXED_VALUES,
+    LABELLED_LAYOUTS,
+    SLOTS,
+    Element,
+    Feature,
+    RowRule,
+    Rule,
+    Scene,
+    Slot,
+    Symbols,
+    needed,
+    table_of,
+    taken,
+)
 from vcog_train.symbolic.templates import pattern, slot_orders
 
 TASK = "Find the missing cell."
+_STEP_WORDS = {"up1": "Up 1", "up2": "Up 2", "down1": "Down 1", "down2": "Down 2"}
+_STEP_WORDS |= {"rising": "Rising", "falling": "Falling"}
 RULE_WORDS = {
     "constant": "All same",
     "rows": "Same across",
     "columns": "Same down",
     "diagonals": "One of each",
     "antidiagonals": "One of each",
-    "up1": "Up 1",
-    "up2": "Up 2",
-    "down1": "Down 1",
-    "down2": "Down 2",
+    **{name + way: words + way.replace("_", " ") for name, words in _STEP_WORDS.items() for way in DIRECTIONS},
     "forward1": "Forward 1",
     "forward2": "Forward 2",
     "back1": "Back 1",
@@ -33,7 +48,7 @@ RULE_WORDS = {
     "minus": "In first only",
     "none": "No rule",
 }
-_LOOKS = ("size", "colour", "shade", "shape")
+_LOOKS = ("size", "colour", "shade", "shape", "turn", "parts")
 _PLACE = ("ray", "row", "column", "position")
 PHRASE_ORDER = (*_LOOKS, *_PLACE)
 _SLOT_PLACES = {"upper": "above", "lower": "below", "top": "at the top", "left": "on the left", "right": "on the right"}
@@ -48,6 +63,7 @@ class Form:
     by_slot: bool = False  # a sub-grid's elements in the layout's order, wherever they lie
     short_constants: bool = False  # `Colours: all red.`
     short_options: bool = False  # an option is described only up to its first wrong element
+    labels: bool = False  # values are labelled in order of appearance, and not named
 
 
 USUAL = Form()
@@ -55,8 +71,11 @@ USUAL = Form()
 
 def explain(symbols: Symbols, contrast: bool = False, form: Form = USUAL) -> Reasoning:
     """With `contrast`, each wrong value of an option is followed by the one that is needed."""
+    order = slot_orders(symbols.layout)[0] if form.by_slot else reading_order(symbols)
+    if form.labels:
+        symbols = labelled(symbols)
     layout, silent = symbols.layout, unmentioned(symbols)
-    order = slot_orders(layout)[0] if form.by_slot else reading_order(symbols)
+    unsaid = silent | noise(symbols)
     rules = {(rule.slot, rule.attribute): rule for rule in symbols.rules}
     labels = {
         (slot, attribute): label(layout, place, attribute)
@@ -68,17 +87,17 @@ def explain(symbols: Symbols, contrast: bool = False, form: Form = USUAL) -> Rea
     def verdict(option: Scene) -> str:
         wrong = symbols.faults(option)
         faults = [name for feature, name in labels.items() if feature in wrong]
-        needed = contrasts(symbols, option) if contrast else {}
+        wanted = contrasts(symbols, option) if contrast else {}
         shown = until_fault(symbols, option, order) if form.short_options else order
-        return f"{phrase(option, shown, silent, needed)}; {f'wrong {faults[0]}' if faults else 'fits'}."
+        return f"{phrase(option, shown, unsaid, wanted)}; {f'wrong {faults[0]}' if faults else 'fits'}."
 
     def observed(rule: Rule | RowRule) -> str:
         if form.short_constants and pattern(rule) == "constant":
             return constant(rule)
         return f"{seen(rule)}. {inferred(rule)}"
 
-    lines = [f"{name.capitalize()}s: {observed(rules[feature])}." for feature, name in labels.items()]
-    opening = "\n".join([TASK, *lines, f"Need {phrase(symbols.missing, order, silent)}."])
+    lines = [f"{heading(name)}: {observed(rules[feature])}." for feature, name in labels.items()]
+    opening = "\n".join([TASK, *lines, f"Need {phrase(symbols.missing, order, unsaid)}."])
     return Reasoning(opening, tuple(verdict(option) for option in symbols.options))
 
 
@@ -95,7 +114,7 @@ def describe(layout: str, scene: Scene) -> str:
             place = f"at the {element['row']} {element['column']}"
         else:
             place = "in the centre" if slot.name.endswith("centre") else _SLOT_PLACES.get(slot.name, "")
-        parts.append(" ".join([*(element[each] for each in _LOOKS if each in element), place]).strip())
+        parts.append(" ".join([*_looks(element), place]).strip())
     text = _listed(parts)
     return f"{text[0].upper()}{text[1:]}."
 
@@ -103,7 +122,7 @@ def describe(layout: str, scene: Scene) -> str:
 def _group(slot: Slot, element: Element) -> str:
     rows, columns = (FIXED_VALUES[axis][:: 1 if slot.side == 3 else 2] for axis in ("row", "column"))
     places = [f"{rows[row]} {columns[column]}" for row, column in taken(element["position"])]
-    looks = " ".join(element[each] for each in _LOOKS if each in element)
+    looks = " ".join(_looks(element))
     if len(places) > 1:
         looks += "s"
     words = (_NUMBERS[len(places) - 1], looks, _SLOT_PLACES.get(slot.name), "at the", _listed(places))
@@ -117,7 +136,7 @@ def _listed(parts: Sequence[str]) -> str:
 def reading_order(symbols: Symbols) -> tuple[int, ...]:
     """The slots in the order in which they are written. On a sub-grid that is as they lie in the first cell."""
     first, orders = symbols.cells[0], slot_orders(symbols.layout)
-    if "row" not in first[0]:
+    if "row" not in first[0] or symbols.layout in LABELLED_LAYOUTS:
         return orders[0]
     places = [
         (FIXED_VALUES["row"].index(element["row"]), FIXED_VALUES["column"].index(element["column"]), element["shape"])
@@ -140,6 +159,15 @@ def unmentioned(symbols: Symbols) -> set[Feature]:
     return {feature for feature in idle(symbols) if feature[1] == "size"}
 
 
+def noise(symbols: Symbols) -> set[Feature]:
+    """The features that follow no rule, which say nothing about an option."""
+    return {(rule.slot, rule.attribute) for rule in symbols.rules if pattern(rule) == "none"}
+
+
+def heading(name: str) -> str:
+    return f"{name.capitalize().removesuffix('s')}s"
+
+
 def label(layout: str, place: int, attribute: str) -> str:
     """What the reasoning calls an attribute of the element that it lists in this place."""
     slots = SLOTS[layout]
@@ -147,11 +175,11 @@ def label(layout: str, place: int, attribute: str) -> str:
 
 
 def seen(rule: Rule | RowRule) -> str:
-    return in_rows([rule.value(*divmod(cell, 3)) for cell in range(8)])
+    return in_rows(table_of(rule)[:-1], rule.side)
 
 
-def in_rows(values: Sequence[str]) -> str:
-    return "; ".join(" ".join(map(word, values[start : start + 3])) for start in range(0, len(values), 3))
+def in_rows(values: Sequence[str], side: int = 3) -> str:
+    return "; ".join(" ".join(map(word, values[start : start + side])) for start in range(0, len(values), side))
 
 
 def constant(rule: Rule | RowRule) -> str:
@@ -166,7 +194,7 @@ def until_fault(symbols: Symbols, option: Scene, order: Sequence[int]) -> Sequen
 
 
 def inferred(rule: Rule | RowRule) -> str:
-    return f"{RULE_WORDS[pattern(rule)]}, so {word(rule.value(2, 2))}"
+    return f"{RULE_WORDS[pattern(rule)]}, so {word(needed(rule))}"
 
 
 def contrasts(symbols: Symbols, option: Scene) -> dict[Feature, str]:
@@ -185,11 +213,18 @@ def phrase(
         said = (each for each in scene[slot] if (slot, each) not in silent)
         return {each: (instead or {}).get((slot, each), word(scene[slot][each])) for each in said}
 
-    return ", ".join(_element(words(slot)) for slot in order)
+    return ", ".join(filter(None, (_element(words(slot)) for slot in order)))
+
+
+def _looks(element: Element) -> list[str]:
+    """A number needs its attribute's name: `size 3 shade 7 square`."""
+    return [
+        f"{each} {element[each]}" if element[each][0].isdigit() else element[each] for each in _LOOKS if each in element
+    ]
 
 
 def _element(element: Element) -> str:
-    looks, place = ([element[each] for each in group if each in element] for group in (_LOOKS, _PLACE))
+    looks, place = _looks(element), [element[each] for each in _PLACE if each in element]
     if "number" in element:  # its places follow no rule
         return " ".join([element["number"], *looks])
     return " ".join([*looks, "at", *place] if place else looks)

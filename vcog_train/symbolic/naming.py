@@ -33,7 +33,7 @@ def name_rows(layout: str, cells: Sequence[Cell]) -> Naming:
             shown = [cell.scene[number][attribute] for cell in cells]
             if attribute == "size" and len(set(shown)) == 1:  # the reasoning leaves it out too
                 continue
-            text += f"{explain.label(layout, number, attribute).capitalize()}s: "
+            text += f"{explain.heading(explain.label(layout, number, attribute))}: "
             start = len(text)
             text += f"{explain.in_rows(shown)}.\n"
             values += _located(((attribute, value) for value in shown), text, start)

@@ -11,6 +11,8 @@ Third = Callable[[int, int], int | None]  # from a row's first two values, or No
 
 CYCLES = {"rows": (0, 1), "columns": (1, 0), "diagonals": (1, 2), "antidiagonals": (1, 1)}  # (column step, row step)
 STEPS = {"up1": 1, "down1": -1, "up2": 2, "down2": -2}
+TRENDS = {"rising": 1, "falling": -1}  # steps whose size cannot be named
+DIRECTIONS = ("", "_downward", "_outward")  # after a step or a trend: along the rows, down the columns, or both
 SHIFTS = {"forward1": 1, "back1": -1, "forward2": 2, "back2": -2}
 ARITHMETIC: dict[str, Third] = {"sum": lambda a, b: a + b, "difference": lambda a, b: a - b}
 SETS: dict[str, Third] = {
@@ -47,10 +49,27 @@ def scattered(rng: Random, places: int, number: int) -> int:
     return sum(1 << place for place in rng.sample(range(places), number))
 
 
+def transposed(cells: Sequence[int]) -> Table:
+    return (*cells[0::3], *cells[1::3], *cells[2::3])
+
+
 def answers(places: int, cells: Sequence[int]) -> set[int]:
     """The ninth value by every rule that explains the first eight, along the rows or down the columns."""
-    turned = [cells[index] for index in (0, 3, 6, 1, 4, 7, 2, 5)]
-    return {answer for each in (cells, turned) for _, answer in _readings(places, each)}
+    return {answer for each in (cells, transposed(cells)) for _, answer in _readings(places, each)}
+
+
+def third(pattern: str, places: int) -> Third:
+    """For any pattern that works within a row."""
+    return dict(_thirds(places))[pattern]
+
+
+def follows(places: int, cells: Sequence[int], pattern: str) -> bool:
+    """Whether all nine cells do."""
+    if pattern in CYCLES and pattern != "rows":
+        across, down = CYCLES[pattern]
+        ring = {((across * (place % 3) + down * (place // 3)) % 3, cell) for place, cell in enumerate(cells)}
+        return len(ring) == len(set(cells)) == 3
+    return all(third(pattern, places)(*cells[start : start + 2]) == cells[start + 2] for start in (0, 3, 6))
 
 
 def _attempt(rng: Random, scale: Scale, pattern: str, end: int) -> Table | None:
@@ -89,7 +108,7 @@ def _three_rows(rng: Random, scale: Scale, pattern: str, end: int) -> Table | No
 def _row(rng: Random, scale: Scale, pattern: str, end: int) -> Row | None:
     """A row in which the rule does something: it adds no zero, and its result is neither of its operands."""
     if pattern in SHIFTS:
-        first, second = (_shifted(end, -times * SHIFTS[pattern], scale.places) for times in (2, 1))
+        first, second = (shifted(end, -times * SHIFTS[pattern], scale.places) for times in (2, 1))
     elif pattern in SETS:
         bits = [rng.choice(_operands(range(2), pattern, end >> place & 1)) for place in range(scale.places)]
         first, second = (sum(pair[side] << place for place, pair in enumerate(bits)) for side in (0, 1))
@@ -103,11 +122,11 @@ def _row(rng: Random, scale: Scale, pattern: str, end: int) -> Row | None:
 
 @cache
 def _operands(values: Sequence[int], pattern: str, end: int) -> list[tuple[int, int]]:
-    third = SETS.get(pattern) or dict(_thirds(0))[pattern]
-    return [(first, second) for first in values for second in values if third(first, second) == end]
+    result = SETS.get(pattern) or third(pattern, 0)
+    return [(first, second) for first in values for second in values if result(first, second) == end]
 
 
-def _shifted(value: int, step: int, places: int) -> int:
+def shifted(value: int, step: int, places: int) -> int:
     """Each place moves on in reading order, and from the last to the first."""
     step %= places
     return (value << step | value >> (places - step)) & ((1 << places) - 1)
@@ -121,7 +140,7 @@ def _thirds(places: int) -> list[tuple[str, Third]]:
         return lambda a, b: b + size if b - a == size else None
 
     def shift(size: int) -> Third:
-        return lambda a, b: _shifted(b, size, places) if _shifted(a, size, places) == b else None
+        return lambda a, b: shifted(b, size, places) if shifted(a, size, places) == b else None
 
     thirds: list[tuple[str, Third]] = [("rows", lambda a, b: a if a == b else None)]
     if places:
@@ -134,9 +153,9 @@ def _thirds(places: int) -> list[tuple[str, Third]]:
 
 def _readings(places: int, cells: Sequence[int]) -> Iterator[tuple[str, int]]:
     """Each rule that explains the rows, with the ninth value that it gives."""
-    for name, third in _thirds(places):
-        explains = third(cells[0], cells[1]) == cells[2] and third(cells[3], cells[4]) == cells[5]
-        if explains and (answer := third(cells[6], cells[7])) is not None:
+    for name, result in _thirds(places):
+        explains = result(cells[0], cells[1]) == cells[2] and result(cells[3], cells[4]) == cells[5]
+        if explains and (answer := result(cells[6], cells[7])) is not None:
             yield name, answer
     values = set(cells[:3])
     if len(values) == 3 and set(cells[3:6]) == values and len(left := values - set(cells[6:8])) == 1:

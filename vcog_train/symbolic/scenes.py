@@ -1,7 +1,8 @@
 """What a puzzle shows, as symbols. The generator makes these and the solver reads them from pixels."""
 
+import math
 from dataclasses import asdict, dataclass
-from typing import cast
+from typing import ClassVar, cast
 
 from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Scenes, StoredRule
@@ -22,6 +23,7 @@ RANKS = {
     "shape": dict(enumerate(("triangle", "square", "pentagon", "hexagon", "circle"), 3)),
 }
 ANY = "any"  # the missing cell's value for a feature that follows no rule
+MIXED = "mixed"  # the value of such a feature in a group whose members differ
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,19 @@ CONFIGURATIONS: dict[str, tuple[Slot, ...]] = {
     "nine": (Slot("only", _GROUP, 3),),
     "out_in_four": (Slot("outer", ("shape",)), Slot("inner", _GROUP, 2)),
 }
-SLOTS = LAYOUTS | CONFIGURATIONS
+# RAVEN's own. Sizes and shades are numbers, and where a group's members differ, a value lists theirs: `2+5`.
+RAVEN_LAYOUTS = {
+    f"raven_{name}": tuple(Slot("outer", ("size", "shape")) if slot.name == "outer" else slot for slot in slots)
+    for name, slots in CONFIGURATIONS.items()
+}
+
+ORDINALS = ("first", "second", "third", "fourth")
+_ANYTHING = ("position", "number", "size", "colour", "shape", "turn", "parts", "ray", "row", "column")
+# These say only how many elements there are. Values are labels, and a feature that never differs has no rule.
+LABELLED_LAYOUTS = {
+    f"elements{count}": tuple(Slot(name, _ANYTHING) for name in ORDINALS[:count]) for count in (1, 2, 3, 4)
+}
+SLOTS = LAYOUTS | CONFIGURATIONS | RAVEN_LAYOUTS | LABELLED_LAYOUTS
 
 Feature = tuple[int, str]  # a slot, and one of its attributes
 # Attribute -> the name of its value, for each attribute of the slot. `number` is there only if positions have no rule.
@@ -88,6 +102,8 @@ class Cell:
 class Rule:
     """How one attribute of one element runs over the matrix. Both steps are 0 for a constant attribute."""
 
+    side: ClassVar[int] = 3
+
     slot: int
     attribute: str
     values: tuple[str, ...]  # three, starting with the top left cell's; a constant attribute needs only the first
@@ -104,19 +120,32 @@ class Rule:
 
 @dataclass(frozen=True)
 class RowRule:
-    """How one attribute of one group runs along the rows."""
+    """How one attribute of one element or group runs over the matrix, cell by cell."""
 
     slot: int
     attribute: str
-    values: tuple[str, ...]  # all nine, row by row
+    values: tuple[str, ...]  # all nine, or four, row by row
     pattern: str  # `constant`, one of those in `rows.py`, or `none`
 
     @property
     def varies(self) -> bool:
         return self.pattern not in ("constant", "none")
 
+    @property
+    def side(self) -> int:
+        return math.isqrt(len(self.values))
+
     def value(self, row: int, column: int) -> str:
-        return self.values[3 * row + column]
+        return self.values[self.side * row + column]
+
+
+def table_of(rule: Rule | RowRule) -> list[str]:
+    """The value in each cell, row by row. The last is the missing cell's."""
+    return [rule.value(*divmod(cell, rule.side)) for cell in range(rule.side**2)]
+
+
+def needed(rule: Rule | RowRule) -> str:
+    return rule.value(rule.side - 1, rule.side - 1)
 
 
 def grid_name(places: int, side: int) -> str:
@@ -131,7 +160,7 @@ def taken(position: str) -> list[tuple[int, int]]:
 
 
 def scene_at(layout: str, rules: tuple[Rule | RowRule, ...], row: int, column: int) -> Scene:
-    """The scene that the rules put in a cell. There is one rule for each attribute of each slot."""
+    """The scene that the rules put in a cell."""
     return tuple(
         {rule.attribute: rule.value(row, column) for rule in rules if rule.slot == slot}
         for slot in range(len(SLOTS[layout]))
@@ -147,13 +176,17 @@ class Symbols:
     options: tuple[Scene, ...]
 
     @property
+    def side(self) -> int:
+        return self.rules[0].side
+
+    @property
     def cells(self) -> tuple[Scene, ...]:
-        """The eight cells that are shown, row by row."""
-        return tuple(scene_at(self.layout, self.rules, *divmod(cell, 3)) for cell in range(8))
+        """Those that are shown, row by row."""
+        return tuple(scene_at(self.layout, self.rules, *divmod(cell, self.side)) for cell in range(self.side**2 - 1))
 
     @property
     def missing(self) -> Scene:
-        return scene_at(self.layout, self.rules, 2, 2)
+        return scene_at(self.layout, self.rules, self.side - 1, self.side - 1)
 
     @property
     def fitting(self) -> list[int]:
@@ -163,7 +196,7 @@ class Symbols:
         return [
             (rule.slot, rule.attribute)
             for rule in self.rules
-            if rule.value(2, 2) not in (ANY, option[rule.slot][rule.attribute])
+            if needed(rule) not in (ANY, option[rule.slot][rule.attribute])
         ]
 
     def to_json(self) -> Scenes:

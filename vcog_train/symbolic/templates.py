@@ -8,13 +8,15 @@ from random import Random
 
 from vcog_train.errors import UserError
 from vcog_train.symbolic import rows
-from vcog_train.symbolic.scenes import SLOTS, Feature, RowRule, Rule
+from vcog_train.symbolic.scenes import ORDINALS, SLOTS, Feature, RowRule, Rule, Symbols, table_of
 
 LEVELS = (1, 2, 3, 4, 5)
 MAX_VARYING = 6  # as in MaRs
 # MaRs' dimensionality less the number of features that vary. This gives the score of 79 of its 80 templates.
 _LEVEL_OFFSETS = {"single": -1, "triple": 1, "grid_double": 1, "grid_triple": 2}
 _LEVEL_OFFSETS["nine"] = 1  # not a MaRs layout: nine places are harder to take in than four
+# In RAVEN nearly every feature varies, so a level is a configuration.
+_RAVEN_LEVELS = {"centre": 1, "left_right": 2, "up_down": 2, "out_in": 3, "four": 3, "out_in_four": 4, "nine": 5}
 
 # Along which lines a feature keeps its value, by (column step, row step). Doubling both steps only renames values.
 _PATTERNS = {
@@ -30,12 +32,12 @@ _PATTERNS = {
 }
 _STEPS = tuple(steps for steps in _PATTERNS if steps != (0, 0))
 _WEIGHTS = {steps: index // 2 for index, steps in enumerate(_STEPS)}  # 0 to 3, equal for equal patterns
+_DIRECTED = [[name + way for way in rows.DIRECTIONS for name in family] for family in (rows.STEPS, rows.TRENDS)]
 _ROW_WEIGHTS = {
     name: weight
-    for family in (rows.CYCLES, rows.STEPS, rows.SHIFTS, rows.ARITHMETIC, rows.SETS)
+    for family in (rows.CYCLES, *_DIRECTED, rows.SHIFTS, rows.ARITHMETIC, rows.SETS)
     for weight, name in enumerate(family)
 }
-_ORDINALS = ("first", "second", "third")
 
 
 def pattern(rule: Rule | RowRule) -> str:
@@ -44,6 +46,8 @@ def pattern(rule: Rule | RowRule) -> str:
 
 def level(layout: str, varying: int) -> int:
     """The level of a template in which this many features vary."""
+    if layout.startswith("raven_"):
+        return _RAVEN_LEVELS[layout.removeprefix("raven_")]
     return min(max(varying + _LEVEL_OFFSETS.get(layout, 0), LEVELS[0]), LEVELS[-1])
 
 
@@ -60,7 +64,7 @@ def counts_by_level(layout: str, movable: int, wanted: Collection[int]) -> dict[
 @cache
 def slot_orders(layout: str) -> tuple[tuple[int, ...], ...]:
     """Every order in which the elements can be listed, the layout's own first. Only numbered slots change places."""
-    roles = [[word for word in slot.name.split() if word not in _ORDINALS] for slot in SLOTS[layout]]
+    roles = [[word for word in slot.name.split() if word not in ORDINALS] for slot in SLOTS[layout]]
     return tuple(order for order in permutations(range(len(roles))) if [roles[slot] for slot in order] == roles)
 
 
@@ -99,14 +103,30 @@ def read_name(template: str) -> tuple[str, dict[Feature, str]]:
     }
 
 
+def labelled_name(template: str) -> str:
+    """The same rules in any look and any layout, as `labels.labelled` leaves those of a cycle."""
+    layout, patterns = read_name(template)
+    return _name(f"elements{len(SLOTS[layout])}", patterns)
+
+
 def split_of(layout: str, patterns: Mapping[Feature, str]) -> str:
     """The split that owns a template. For cycles it is the one for which `choose_rules` draws it."""
     offset = _hash(_name(layout, dict.fromkeys(patterns, "")))
     return _owner((offset + sum(_ROW_WEIGHTS[each] for each in patterns.values())) % _parts(len(patterns)))
 
 
-def split_of_matrix(layout: str, rules: Iterable[RowRule]) -> str:
-    return _owner(_hash(repr((layout, [rule.values[:8] for rule in rules]))) % len(_STEPS))
+def split_of_matrix(layout: str, rules: Iterable[Rule | RowRule]) -> str:
+    return _owner(_hash(repr((layout, [tuple(table_of(rule)[:-1]) for rule in rules]))) % len(_STEPS))
+
+
+def is_owned(symbols: Symbols, split: str | None, hold_out_templates: bool) -> bool:
+    """Whether the split may have this puzzle. `None` may have any in which something varies."""
+    patterns = {(rule.slot, rule.attribute): pattern(rule) for rule in symbols.rules if rule.varies}
+    if not patterns or split is None:
+        return bool(patterns)
+    if hold_out_templates:
+        return split_of(symbols.layout, patterns) == split
+    return split_of_matrix(symbols.layout, symbols.rules) == split
 
 
 def choose_rules(
@@ -136,7 +156,7 @@ def choose_rules(
         # hashed by their pattern alone, so a matrix is in the same split in any colours.
         open_features = varying[:1]
         rest = {**rules, varying[0]: _rule(varying[0], values[varying[0]], _STEPS[0])}
-        offset = _hash(repr((layout, [pattern(r) if r.attribute == "colour" else _table(r) for r in rest.values()])))
+        offset = _hash(repr((layout, [pattern(r) if r.attribute == "colour" else table_of(r) for r in rest.values()])))
         shares = {(each,): (offset + _WEIGHTS[each]) % _parts(1) for each in _STEPS}
 
     choice = rng.choice([choice for choice, share in shares.items() if _owner(share) == split])
@@ -157,10 +177,6 @@ def _rule(feature: Feature, values: Sequence[str], steps: tuple[int, int]) -> Ru
     ring = (values[0], *sorted(values[1:]))  # sorted, so that a matrix has one spelling
     last = 2 * sum(steps)
     return Rule(*feature, tuple(ring[(index - last) % 3] for index in range(len(ring))), *steps)
-
-
-def _table(rule: Rule) -> list[str]:
-    return [rule.value(*divmod(cell, 3)) for cell in range(9)]
 
 
 def _hash(text: str) -> int:

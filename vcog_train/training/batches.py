@@ -1,10 +1,9 @@
 """Packs as the trainer's data set, and the loss on one pack."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import TypeVar
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
 
 import torch
 
@@ -14,9 +13,13 @@ from vcog_train.model.decoding.greedy import Features
 from vcog_train.model.kernels.fused import token_losses
 from vcog_train.model.packs import Pack, pack
 from vcog_train.model.tokens import Tokenizer, Tokens
+from vcog_train.parallel import available_cores, in_workers
 from vcog_train.training.stream import balance
 
 Shown = TypeVar("Shown")
+
+_WORTH_WORKERS = 5000  # samples; a worker takes some seconds to import torch
+_MOST_WORKERS = 4
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,32 @@ class Batch:
     number: int  # among all packs of all ranks
 
 
+@dataclass(frozen=True)
+class Packer(Generic[Shown]):
+    """Makes one rank's packs for an update. It holds no model, so that a worker can be sent it."""
+
+    updates: Callable[[int], Sequence[Shown]]
+    tokenise: Callable[[Shown, Tokenizer], Tokens]
+    tokenizer: Tokenizer
+    per_update: int
+    rank: int
+    ranks: int
+    with_pixels: bool  # or else the pictures stay in the pack, for their features to be read
+
+    def __call__(self, step: int) -> list[Batch]:
+        samples = [self.tokenise(each, self.tokenizer) for each in self.updates(step)]
+        weight, batches = 1 / sum(len(sample.target) for sample in samples), []
+        for turn, micro_batch in enumerate(balance(balance(samples, self.ranks)[self.rank], self.per_update)):
+            packed, pixels = pack(micro_batch or samples[:1], self.tokenizer.family), {}
+            if self.with_pixels:
+                packed, pixels = replace(packed, pictures=()), images_for(packed, self.tokenizer, None)[1]
+            number = (step * self.per_update + turn) * self.ranks + self.rank
+            batches.append(Batch(packed, None, pixels, weight if micro_batch else 0.0, number))
+        return batches
+
+
 class Batches(torch.utils.data.Dataset[Batch]):
-    """This rank's packs: `per_update` of them for each update."""
+    """This rank's packs: `per_update` of them for each update. With `workers`, they are made ahead of their use."""
 
     def __init__(
         self,
@@ -42,22 +69,42 @@ class Batches(torch.utils.data.Dataset[Batch]):
         tokenizer: Tokenizer,
         cache: Features | None,
         ranks: Ranks,
+        workers: int = 0,
     ) -> None:
-        self.steps, self.per_update = steps, per_update
-        self.tokenizer, self._cache, self._ranks = tokenizer, cache, ranks
-        self._tokens = lru_cache(maxsize=1)(lambda step: [tokenise(each, tokenizer) for each in updates(step)])
+        self.steps, self.per_update, self.tokenizer = steps, per_update, tokenizer
+        self._cache, self._workers = cache, workers
+        self._packer = Packer(updates, tokenise, tokenizer, per_update, ranks.rank, ranks.size, not cache)
+        self._made: Generator[list[Batch], None, None] | None = None
+        self._step, self._update = -1, list[Batch]()
 
     def __len__(self) -> int:
         return self.steps * self.per_update
 
     def __getitem__(self, index: int) -> Batch:
         step, turn = divmod(index, self.per_update)
-        samples = self._tokens(step)
-        micro_batch = balance(balance(samples, self._ranks.size)[self._ranks.rank], self.per_update)[turn]
-        weight = 1 / sum(len(sample.target) for sample in samples) if micro_batch else 0.0
-        packed = pack(micro_batch or samples[:1], self.tokenizer.family)
-        number = index * self._ranks.size + self._ranks.rank
-        return Batch(packed, *images_for(packed, self.tokenizer, self._cache), weight, number)
+        if step != self._step:
+            if self._made is None or step != self._step + 1:
+                self.close()
+                self._made = self._from(step)
+            self._step, self._update = step, next(self._made)
+        batch = self._update[turn]
+        return replace(batch, features=self._cache.read(batch.pack.pictures)) if self._cache else batch
+
+    def close(self) -> None:
+        if self._made:
+            self._made.close()
+        self._made = None
+
+    def _from(self, step: int) -> Generator[list[Batch], None, None]:
+        steps = range(step, self.steps)
+        yield from in_workers(self._packer, steps, self._workers) if self._workers else map(self._packer, steps)
+
+
+def workers_for(drawn: int, is_quick: bool, ranks: Ranks) -> int:
+    """For a run that draws so many samples. A pretrained model on a CPU never waits for them, and wants every core."""
+    if drawn < _WORTH_WORKERS or (ranks.device.type == "cpu" and not is_quick):
+        return 0
+    return max(0, min(_MOST_WORKERS, available_cores() // ranks.on_this_machine - 1))
 
 
 def in_updates(samples: Sequence[Sample], size: int) -> tuple[Callable[[int], Sequence[Sample]], int]:

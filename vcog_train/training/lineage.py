@@ -24,7 +24,7 @@ def with_lineage(record: RunRecord, parent: Parent) -> RunRecord:
         data = data.model_copy(
             update={
                 "benchmarks": sorted({*data.benchmarks, *before.data.benchmarks}),
-                "resembles_raven": data.resembles_raven or before.data.resembles_raven,
+                "exposure": sorted({*data.exposure, *before.data.exposure}),
             }
         )
     return record.model_copy(

@@ -35,16 +35,19 @@ class Supervised:
         return f"packs per rank: {memory_plan.packs_per_update}"
 
     def trainer(self, job: "Job") -> "PackTrainer":
-        from vcog_train.training.batches import Batches, in_updates
+        from vcog_train.training.batches import Batches, in_updates, workers_for
         from vcog_train.training.stream import tokenise
         from vcog_train.training.trainer import PackTrainer
 
+        recipe, prompt = job.recipe, job.prompt
+
         def tokens(sample: Sample, tokenizer: "Tokenizer") -> "Tokens":
-            return tokenise(sample, job.prompt, tokenizer)
+            return tokenise(sample, prompt, tokenizer)
 
         shared = (job.memory_plan.packs_per_update, tokens, job.tokenizer, job.tunable.features, job.ranks)
-        batches = Batches(job.stream.update, job.stream.steps, *shared)
-        updates, steps = in_updates(job.validation, job.recipe.train.batch_size)
+        workers = workers_for(job.stream.total if recipe.streams else 0, job.record.from_scratch, job.ranks)
+        batches = Batches(job.stream.update, job.stream.steps, *shared, workers)
+        updates, steps = in_updates(job.validation, recipe.train.batch_size)
         validation = Batches(updates, steps, *shared)
         return PackTrainer(job.tunable, job.base, job.dtype, batches, validation, job.monitor, job.record)
 

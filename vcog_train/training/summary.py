@@ -4,7 +4,7 @@ import torch
 
 from vcog_train.config import Recipe
 from vcog_train.runs.record import RunRecord
-from vcog_train.suites import RAVEN_NOTE
+from vcog_train.suites.exposure import exposure_notes
 from vcog_train.training.memory_plan import MemoryPlan
 from vcog_train.training.methods import method_of
 from vcog_train.training.workload import Workload
@@ -20,8 +20,7 @@ def summary(work: Workload, memory_plan: MemoryPlan, record: RunRecord, model: t
     if record.parent:
         lines.append(f"Starts from: {record.parent.name}")
     lines += [_trained_part(work.recipe, model), describe_updates(work, memory_plan)]
-    if record.data.resembles_raven:
-        lines.append(RAVEN_NOTE)
+    lines += exposure_notes(record.data.exposure)
     lines.append(work.lengths.report)
     if work.lengths.supervised_text is not None:
         lines.append(f"Supervised text of {work.lengths.first.puzzle.id}:\n{work.lengths.supervised_text}")

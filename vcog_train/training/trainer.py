@@ -4,7 +4,7 @@ import io
 import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Protocol, cast
@@ -46,6 +46,8 @@ class Packs(Protocol):
 
     def __getitem__(self, index: int) -> Batch | None: ...
 
+    def close(self) -> None: ...
+
 
 class PackTrainer(compat.TrainerHooks, Trainer):
     loss_is_scaled_for_ga = True  # each pack's loss is already divided by its update's target tokens
@@ -79,7 +81,7 @@ class PackTrainer(compat.TrainerHooks, Trainer):
         if checkpoint and self.ranks.zero_stage:
             with self.ranks.together():
                 zero.require_own_shard(checkpoint / RESUME, self.ranks.rank)
-        with zero.loading_safely() if self.is_deepspeed_enabled else nullcontext():
+        with closing(self.batches), zero.loading_safely() if self.is_deepspeed_enabled else nullcontext():
             try:
                 self.train(checkpoint / RESUME if checkpoint else None)
             except UnpicklingError:

@@ -54,7 +54,7 @@ def joined(parts: Sequence[tuple[EvalPuzzles, EvalSet]]) -> tuple[EvalPuzzles, E
         samples += [replace(s, puzzle=replace(s.puzzle, benchmark=scored_as[s.puzzle.id])) for s in eval_set.samples]
         originals |= {(names[name], puzzle_id): each for (name, puzzle_id), each in eval_set.originals.items()}
     data = _joined_data([asked.data for asked, _ in parts])
-    note = next((eval_set.note for _, eval_set in parts if eval_set.note), None)
+    note = "\n".join(dict.fromkeys(line for _, each in parts for line in (each.note or "").splitlines())) or None
     return EvalPuzzles(placed, data), replace(parts[0][1], samples=samples, originals=originals, data=data, note=note)
 
 

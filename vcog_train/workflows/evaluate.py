@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -35,7 +35,8 @@ from vcog_train.runs.layout import SCORES, checkpoint_step, checkpoints
 from vcog_train.runs.metrics import PLAIN, Metrics
 from vcog_train.runs.resolving import ResolvedModel
 from vcog_train.runs.seal import damage
-from vcog_train.suites import RAVEN, RAVEN_NOTE, benchmark_named
+from vcog_train.suites import benchmark_named
+from vcog_train.suites.exposure import exposure_notes
 from vcog_train.workflows import eval_puzzles, eval_sources
 from vcog_train.workflows.eval_puzzles import EvalPuzzles
 from vcog_train.workflows.settings import recipe_for
@@ -146,6 +147,7 @@ def _eval_set(asked: EvalPuzzles, recipe: Recipe, resolved: ResolvedModel | None
     puzzles = [replace(p, benchmark=f"{p.benchmark}_ood") if split == "ood" else p for split, p in asked.placed]
     marks = seen.among(puzzles) if seen else [None] * len(puzzles)
     record = resolved.record if resolved else None
+    benchmarks = (benchmark_named(puzzle.benchmark, puzzle.layout) for puzzle in puzzles)
     return EvalSet(
         samples=[shown for puzzle in puzzles for shown in as_shown(Sample.shuffled(puzzle, recipe.seed), recipe.eval)],
         originals={(p.benchmark, p.id): Original(p.content, mark) for p, mark in zip(puzzles, marks, strict=True)},
@@ -153,13 +155,8 @@ def _eval_set(asked: EvalPuzzles, recipe: Recipe, resolved: ResolvedModel | None
         settings=recipe.eval,
         protocol=protocol_name(recipe.eval, resolved.prompt if resolved else None, recipe.prompt),
         data=asked.data,
-        note=RAVEN_NOTE if record and record.data.resembles_raven and _has_raven(puzzles) else None,
+        note="\n".join(exposure_notes(record.data.exposure if record else (), benchmarks)) or None,
     )
-
-
-def _has_raven(puzzles: Iterable[Puzzle]) -> bool:
-    """Or any variant of it, all of which share its configurations."""
-    return any(benchmark_named(puzzle.benchmark, puzzle.layout).grouped_by == RAVEN.grouped_by for puzzle in puzzles)
 
 
 def _announce(name: str, asked: EvalPuzzles) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from vcog_train.config import NANO, Overrides, Recipe, flatten, load_recipe, validate
+from vcog_train.config import NANO, REASONING_FORM, Overrides, Recipe, flatten, load_recipe, validate
 from vcog_train.errors import UserError
 from vcog_train.files import StrPath
 
@@ -43,8 +43,7 @@ _NEEDS: dict[str, tuple[Callable[[Recipe], bool], str]] = {
         "vision or merger among perception.targets",
     ),
     "perception.": (lambda recipe: recipe.perception.enabled, "perception.enabled=true"),
-    "train.element_order": (_teaches_traces, "supervised training on the solver's reasoning"),
-    "train.shorten": (_teaches_traces, "supervised training on the solver's reasoning"),
+    **dict.fromkeys(REASONING_FORM, (_teaches_traces, "supervised training on the solver's reasoning")),
     "nano.": (lambda recipe: recipe.model == NANO, "model=nano"),
     "grpo.": (lambda recipe: recipe.train.method == "grpo", "recipe=vcog_grpo"),
     "train.vision_learning_rate": (lambda recipe: recipe.tunes_vision, "vision or merger among lora.targets"),

@@ -37,7 +37,7 @@ def select_for_training(settled: Settled) -> Selection:
     splits = selection.splits
     if not splits["train"] and not data.curriculum.enabled:
         if not (splits["validation"] or splits["test"]):
-            raise UserError(f"{data.source} holds only RAVEN puzzles, which are never trained on")
+            raise UserError(f"{data.source} holds only RAVEN puzzles, which are tests unless data.split=official")
         raise UserError(f"every template in {data.source} is held out. To train on them anyway, use data.split=none")
     return selection
 
@@ -69,7 +69,7 @@ def training_data(recipe: Recipe, parent: Parent, selection: Selection, prepared
         benchmarks=manifest.benchmarks,
         fingerprint=selection.fingerprint,
         raven_on_hub=_raven_on_hub(parent, selection),
-        resembles_raven=selection.resembles_raven or (generates and generator.resembles_raven),
+        exposure=sorted(selection.exposure | (generator.exposure if generates else set())),
     )
     worded = _wording(recipe)
     return TrainingData(
@@ -111,7 +111,12 @@ def _wording(recipe: Recipe) -> Callable[[Puzzle], Puzzle]:
     from vcog_train.symbolic.scenes import Symbols
 
     settings = recipe.train
-    form = Form(settings.element_order == "slot", "constants" in settings.shorten, "options" in settings.shorten)
+    form = Form(
+        by_slot=settings.element_order == "slot",
+        short_constants="constants" in settings.shorten,
+        short_options="options" in settings.shorten,
+        labels=settings.values == "labels",
+    )
 
     def worded(puzzle: Puzzle) -> Puzzle:
         if form == USUAL or recipe.data.reasoning != "solver" or puzzle.scenes is None:

@@ -15,8 +15,6 @@ from vcog_train.suites import GENERATED
 GENERATED_JSON = "generated.json"
 PUZZLE_JSON = "puzzle.json"
 
-_OPTIONS = (4, 8)
-
 
 class GeneratedManifest(Stored, frozen=True):
     format: int = 1
@@ -50,9 +48,9 @@ def generator_of(table: Path) -> Generator | None:
 def read_generated(
     folder: Path, matrix: Path, options: list[Path], key: int, descriptions: tuple[str, ...] | None
 ) -> Puzzle:
-    if len(options) not in _OPTIONS:
-        raise UserError(f"{options[0].parent} has {len(options)} options, and was generated with 4 or 8")
     truth = PuzzleTruth.read(folder / PUZZLE_JSON)
+    if truth.scenes and len(options) != (count := len(truth.scenes["options"])):
+        raise UserError(f"{options[0].parent} has {len(options)} options, and was generated with {count}")
     return Puzzle(
         id=truth.id,
         benchmark=GENERATED.name,

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from pathlib import Path, PurePath
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from vcog_train.data_prep.sources.places import Format, Listing
 from vcog_train.errors import UserError
@@ -34,6 +34,14 @@ def _puzzle(path: Path) -> Puzzle:
     return Puzzle(configuration + path.stem, RAVEN.name, "", matrix, options, int(key.item()))
 
 
+def annotation_of(puzzle: Puzzle) -> Path | None:
+    """The XML file beside its own, if it was read from one of RAVEN's and there is one."""
+    path = puzzle.matrix.path
+    if path is None or not _is_raven_file(path):
+        return None
+    return next(filter(Path.is_file, map(path.with_suffix, (".xml", ".XML"))), None)
+
+
 def _raven_array(path: Path, name: str) -> np.ndarray:
     try:
         with zipfile.ZipFile(path) as archive:
@@ -59,17 +67,9 @@ def _raven_option(path: Path, index: int) -> Image.Image:
 
 
 def _raven_matrix(path: Path) -> Image.Image:
-    """The eight panels with grid lines between them, as the paper shows RAVEN to a model."""
-    panels = _raven_panels(path, path.stat().st_mtime_ns)
-    height, width = panels.shape[1:]
-    matrix = Image.new("L", (3 * width, 3 * height), 255)
-    for cell in range(8):
-        matrix.paste(Image.fromarray(panels[cell]), (cell % 3 * width, cell // 3 * height))
-    pen = ImageDraw.Draw(matrix)
-    for line in (1, 2):
-        pen.line([(line * width, 0), (line * width, 3 * height)], fill=0, width=3)
-        pen.line([(0, line * height), (3 * width, line * height)], fill=0, width=3)
-    return matrix.convert("RGB")
+    from vcog_train.symbolic.raven.drawing import as_matrix
+
+    return as_matrix([*map(Image.fromarray, _raven_panels(path, path.stat().st_mtime_ns)[:8])])
 
 
-FORMAT = Format("RAVEN_*.npz files", _read, _is_raven_file, suffixes=(".npz",))
+FORMAT = Format("RAVEN_*.npz files", _read, _is_raven_file, suffixes=(".npz", ".xml"))

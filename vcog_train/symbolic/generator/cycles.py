@@ -1,8 +1,7 @@
 """MaRs-like puzzles: glyphs whose features cycle through three values."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass
 from math import prod
 from random import Random
 
@@ -10,11 +9,10 @@ from vcog_train.config import Generator
 from vcog_train.errors import UserError
 from vcog_train.symbolic import templates
 from vcog_train.symbolic.drawing import glyphs
-from vcog_train.symbolic.drawing.geometry import CELL, Place, outline, place
-from vcog_train.symbolic.drawing.glyphs import Kit, Mark
+from vcog_train.symbolic.drawing.glyphs import Kit
 from vcog_train.symbolic.drawing.palettes import GREYS, GREYSCALE, PALETTES
 from vcog_train.symbolic.generator.distractors import Choices, choose_options, choose_style, most_options
-from vcog_train.symbolic.generator.drafts import Draft
+from vcog_train.symbolic.generator.drafts import NamedDraft
 from vcog_train.symbolic.scenes import FIXED_VALUES, LAYOUTS, SPARE_VALUES, Feature, Symbols
 
 
@@ -32,7 +30,7 @@ class Space:
     movable: tuple[Feature, ...]  # may also vary in the matrix
     counts: dict[int, list[int]]  # level -> the numbers of varying features that give it
 
-    def draft(self, rng: Random, settings: Generator, level: int, grey: bool) -> Draft:
+    def draft(self, rng: Random, settings: Generator, level: int, grey: bool) -> NamedDraft:
         palette = GREYSCALE if grey else rng.choice(self.palettes)
         colours = GREYS if grey else PALETTES[palette]
         varying = rng.sample(self.movable, rng.choice(self.counts[level]))
@@ -49,7 +47,7 @@ class Space:
             tuple({each: option[number, each] for each in slot.attributes} for number, slot in slots)
             for option in options
         )
-        return Draft(Symbols(self.layout, rules, scenes), key, style, palette, colours, self.marks)
+        return NamedDraft(Symbols(self.layout, rules, scenes), key, style, palette, colours, self.marks)
 
 
 def spaces(settings: Generator, layout: str, novel: Collection[str], split: str | None) -> list[Space]:
@@ -65,25 +63,6 @@ def spaces(settings: Generator, layout: str, novel: Collection[str], split: str 
     if not found:
         raise UserError(str(problems[0]) if own else f"{problems[0]} (with shape_sets=mars)")
     return found
-
-
-def jittered(rng: Random, marks: Kit, symbols: Symbols) -> Kit:
-    """Each glyph that is used, up to a tenth off in size and in place. It is the same in every cell."""
-    scenes = [*symbols.cells, *symbols.options]
-    pools: list[list[Mark]] = [[] for _ in marks]
-    for slot, pool in enumerate(marks):
-        for mark in pool:
-            places = {place(symbols.layout, slot, each[slot]) for each in scenes if each[slot]["shape"] == mark.glyph}
-            if places:
-                x, y, growth = (rng.choice((-0.1, -0.05, 0, 0.05, 0.1)) * mark.radius for _ in range(3))
-                moved = replace(mark, radius=mark.radius + growth, x=mark.x + x, y=mark.y + y)
-                pools[slot].append(moved if all(_within_cell(moved, where) for where in places) else mark)
-    return tuple(map(tuple, pools))
-
-
-@lru_cache(maxsize=4096)
-def _within_cell(mark: Mark, where: Place) -> bool:
-    return all(abs(part.points).max() <= CELL / 2 for part in outline(mark, where) if part.ink)
 
 
 def _choices(rng: Random, space: Space, colours: tuple[str, ...]) -> Choices[str]:

@@ -16,10 +16,10 @@ Option = dict[Feature, Value]
 _CHANGES = {"md": 1, "pd": 2}  # in how many features a distractor should differ from the key
 
 
-def choose_style(rng: Random, settings: Generator) -> tuple[str, int]:
+def choose_style(rng: Random, settings: Generator, mixed: Sequence[int] = (4, 8)) -> tuple[str, int]:
     """One puzzle's kind of distractors and number of options."""
     kind = rng.choice(("balanced", *_CHANGES)) if settings.distractors == "mixed" else settings.distractors
-    return kind, rng.choice((4, 8)) if settings.options == "mixed" else settings.options
+    return kind, rng.choice(mixed) if settings.options == "mixed" else settings.options
 
 
 def most_options(settings: Generator) -> int:

@@ -1,6 +1,5 @@
 """A puzzle as a pure function of the settings, the split and an index."""
 
-from functools import partial
 from random import Random
 
 from vcog_train.config import Generator
@@ -8,10 +7,9 @@ from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.suites import GENERATED
 from vcog_train.symbolic import templates
-from vcog_train.symbolic.drawing import draw
 from vcog_train.symbolic.explain import describe, explain
-from vcog_train.symbolic.generator.cycles import jittered
 from vcog_train.symbolic.generator.spaces import SPLITS, check_settings, spaces_of
+from vcog_train.symbolic.scenes import LABELLED_LAYOUTS
 
 
 def split_sizes(settings: Generator) -> dict[str, int]:
@@ -49,28 +47,22 @@ def generate(settings: Generator, split: str, index: int, contrast: bool = False
     level = rng.choice(list(by_level))
     draft = rng.choice(by_level[level]).draft(rng, settings, level, grey)
 
-    symbols, colours, marks, size = draft.symbols, draft.colours, draft.marks, settings.cell_size
-    layout = symbols.layout
-    grid_lines = rng.random() < 0.5 if settings.grid_lines == "mixed" else settings.grid_lines
-    if marks and rng.random() < settings.jitter:
-        marks = jittered(rng, marks, symbols)
-    matrix = partial(draw.draw_matrix, layout, symbols.cells, colours, size, grid_lines, marks)
-    scenes = symbols.to_json()
-    scenes["palette"], scenes["grid_lines"] = draft.palette, grid_lines
+    symbols, drawing = draft.symbols, draft.drawing(rng, settings)
+    layout, scenes = symbols.layout, symbols.to_json()
+    scenes["palette"], scenes["grid_lines"] = drawing.palette, drawing.grid_lines
+    if drawing.cuts:
+        scenes["cuts"] = drawing.cuts
     return Puzzle(
         id=f"generated/{split}/{index}",
         benchmark=GENERATED.name,
         template=templates.template_name(layout, symbols.rules),
-        matrix=Picture("question.png", matrix),
-        options=tuple(
-            Picture(f"{number}.png", partial(draw.draw_cell, layout, scene, colours, size, marks))
-            for number, scene in enumerate(symbols.options)
-        ),
+        matrix=Picture("question.png", drawing.matrix),
+        options=tuple(Picture(f"{number}.png", option) for number, option in enumerate(drawing.options)),
         key=draft.key,
         level=level,
         layout=layout,
         distractors=draft.distractors,
-        descriptions=tuple(describe(layout, scene) for scene in symbols.options),
+        descriptions=None if layout in LABELLED_LAYOUTS else tuple(describe(layout, each) for each in symbols.options),
         reasoning=explain(symbols, contrast),
         scenes=scenes,
         split=split,

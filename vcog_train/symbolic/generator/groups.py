@@ -12,7 +12,7 @@ from vcog_train.errors import UserError
 from vcog_train.symbolic import rows, templates
 from vcog_train.symbolic.drawing.palettes import GREYSCALE, PALETTES, hues, shades
 from vcog_train.symbolic.generator.distractors import Choices, Option, choose_options, choose_style, most_options
-from vcog_train.symbolic.generator.drafts import Draft
+from vcog_train.symbolic.generator.drafts import NamedDraft
 from vcog_train.symbolic.rows import Scale
 from vcog_train.symbolic.scenes import ANY, CONFIGURATIONS, RANKS, Feature, RowRule, Scene, Symbols, grid_name
 
@@ -35,7 +35,7 @@ class Space:
     patterns: dict[Feature, tuple[str, ...]]  # of those that can vary in the matrix
     counts: dict[int, list[int]]  # level -> the numbers of varying features that give it
 
-    def draft(self, rng: Random, settings: Generator, level: int, grey: bool) -> Draft:
+    def draft(self, rng: Random, settings: Generator, level: int, grey: bool) -> NamedDraft:
         count = rng.choice(self.counts[level])
         template: Template = {}
         while not _allows(self, settings, template):
@@ -50,7 +50,7 @@ class Space:
         palette = (
             GREYSCALE if grey else rng.choice([each for each in PALETTES if each in (settings.palettes or PALETTES)])
         )
-        return Draft(symbols, key, style, palette, shades(rng.choice(hues(palette))))
+        return NamedDraft(symbols, key, style, palette, shades(rng.choice(hues(palette))))
 
 
 def layouts_with(own: OwnPatterns) -> list[str]:

@@ -8,9 +8,9 @@ from typing import Protocol
 
 from vcog_train.config import Generator, Kind
 from vcog_train.symbolic import rows
-from vcog_train.symbolic.generator import cycles, groups
+from vcog_train.symbolic.generator import cycles, groups, looks, ravens
 from vcog_train.symbolic.generator.drafts import Draft
-from vcog_train.symbolic.scenes import LAYOUTS
+from vcog_train.symbolic.scenes import LABELLED_LAYOUTS, LAYOUTS, RAVEN_LAYOUTS
 
 
 class Space(Protocol):
@@ -47,4 +47,7 @@ KINDS: dict[Kind, PuzzleKind] = {
     ),
     "arithmetic": of_groups("arithmetic", dict.fromkeys(("number", "size", "shade"), rows.ARITHMETIC)),
     "sets": of_groups("sets", {"position": rows.SETS}),
+    "raven": PuzzleKind(list(RAVEN_LAYOUTS), ravens.spaces),
+    "looks": PuzzleKind(list(LABELLED_LAYOUTS), partial(looks.spaces, 3)),
+    "looks_2x2": PuzzleKind(list(LABELLED_LAYOUTS), partial(looks.spaces, 2)),
 }

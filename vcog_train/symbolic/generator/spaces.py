@@ -9,13 +9,14 @@ from vcog_train.symbolic import templates
 from vcog_train.symbolic.drawing import glyphs
 from vcog_train.symbolic.drawing.palettes import PALETTES
 from vcog_train.symbolic.generator.kinds import KINDS, Space
+from vcog_train.symbolic.looks.glyphs import FAMILIES
 from vcog_train.symbolic.scenes import RANKS, SLOTS
 
 Problems = dict[tuple[Kind, str], str]  # why a kind cannot be drawn in a layout
 
 SPLITS = ("train", "validation", "test", "ood")
 _ATTRIBUTES = dict.fromkeys(each for slots in SLOTS.values() for slot in slots for each in slot.attributes)
-_GLYPHS = dict.fromkeys([*glyphs.GLYPHS, *RANKS["shape"].values()])
+_GLYPHS = dict.fromkeys([*glyphs.GLYPHS, *RANKS["shape"].values(), *FAMILIES])
 
 
 @lru_cache(maxsize=64)

@@ -62,6 +62,9 @@ class Rollouts(torch.utils.data.Dataset[GroupBatch | None]):
         step, turn = divmod(index, self.per_update)
         return self.update(step).packs[turn]
 
+    def close(self) -> None:
+        """It has no workers."""
+
     def update(self, step: int) -> Update:
         if step not in self._last:
             self._last.clear()

@@ -11,7 +11,7 @@ from vcog_train.model.packs import pack
 from vcog_train.model.tokens import Tokenizer
 from vcog_train.runs.record import RunRecord
 from vcog_train.symbolic.naming import Naming
-from vcog_train.training.batches import Batch, Batches, images_for, target_logits
+from vcog_train.training.batches import Batch, Batches, images_for, target_logits, workers_for
 from vcog_train.training.memory_plan import MemoryPlan
 from vcog_train.training.monitor import Monitor
 from vcog_train.training.perception.samples import Stage, tokenise_naming
@@ -28,8 +28,9 @@ class CellTrainer(PackTrainer):
         work, stream, packs = stage.work, stage.stream, memory_plan.packs_per_update
         self._held_out, self._tokenizer, self._features = stage.validation, work.tokenizer, tunable.features
         self._cells_per_pack = math.ceil(stream.batch_size / (work.ranks.size * packs))
+        workers = workers_for(stream.total, record.from_scratch, work.ranks)
         batches = Batches(
-            stream.update, stream.steps, packs, tokenise_naming, work.tokenizer, tunable.features, work.ranks
+            stream.update, stream.steps, packs, tokenise_naming, work.tokenizer, tunable.features, work.ranks, workers
         )
         super().__init__(tunable, work.base, work.dtype, batches, batches, monitor, record)
 

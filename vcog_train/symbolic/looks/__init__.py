@@ -1,0 +1,1 @@
+"""Looks that are made at random for each puzzle, and copied from no test set."""
