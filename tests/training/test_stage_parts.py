@@ -29,8 +29,8 @@ from vcog_train.symbolic.scenes import Cell, Symbols
 from vcog_train.symbolic.solve import solve
 from vcog_train.symbolic.templates import template_name
 from vcog_train.training.muon import BatchedMuon
-from vcog_train.training.perception.samples import tokenise_naming
 from vcog_train.training.perception.trainer import marked
+from vcog_train.training.stream import tokenise_naming
 from vcog_train.workflows.training_data import select_for_training, training_data
 
 MARS_LIKE = Generator(shape_sets="mars", grid_lines=False)
@@ -193,3 +193,28 @@ def test_batched_muon_takes_the_steps_of_pytorchs():
     (expected, expected_state), (found, state) = results
     assert (found - expected).norm() < 0.03 * expected.norm()
     torch.testing.assert_close(state, expected_state, atol=0, rtol=0)
+
+
+def test_rehearsals_read_a_few_recurring_cells_as_the_reasoning_would():
+    settings = {"perception": {"rehearsals": 1, "rehearsed_cells": 40, "layouts": "double"}, "train.first_cell": True}
+    cells = Cells.of(load_recipe("vcog", settings), [], [], 0)
+    rehearsals = [cells.rehearsal(number) for number in range(30)]
+    assert len({each.text for each in rehearsals}) == 30
+    assert len({picture.digest for each in rehearsals for picture in each.pictures}) <= 40
+    names = {cell.picture.digest: name_cell(cell).text for _, block in cells._rehearsed for cell in block}
+    for each in rehearsals:
+        said, lines = [names[picture.digest] for picture in each.pictures], each.text.splitlines()
+        assert lines[0] == f"Cell 1: {said[0]}"
+        assert lines[1].replace(";", "").rstrip(".").split()[2:] == [words.split()[0] for words in said[:8]]
+        assert lines[-4:] == [f"{letter}: {words}" for letter, words in zip("ABCD", said[8:], strict=True)]
+
+
+def test_the_first_cell_is_a_claim_like_any_other():
+    [puzzle] = puzzles(1, settings=Generator(layouts=("grid_double",)))
+    symbols, sample = Symbols.from_json(puzzle.scenes), Sample.shuffled(puzzle, 0)
+    reasoning = explain(symbols, form=Form(by_slot=True, first_cell=True))
+    thought = write_thought(replace(sample, puzzle=replace(puzzle, reasoning=reasoning)))
+    line = f"Cell 1: {name_cell(Cell(puzzle.cell_pictures[0], symbols.cells[0])).text}"
+    assert thought.splitlines()[1] == line and check(thought, symbols, sample.order).score == 1
+    half = check(thought.replace(line, f"{line.partition(',')[0]}."), symbols, sample.order)
+    assert [(claim.kind, claim.topic) for claim in half.claims if not claim.holds] == [("perception", "first cell")]

@@ -44,7 +44,8 @@ def staged(plain):
     """Its puzzles are streamed, so that the tower's features are too."""
     stage = {f"perception.{key}": value for key, value in STAGE.items()}
     own = {"perception.learning_rate": 1e-2, "data.generator.cell_size": 64, "train.rearranged_share": 0.7}
-    return plain | stage | own
+    rehearsed = {"perception.rehearsals": 1, "perception.rehearsed_cells": 16, "train.first_cell": True}
+    return plain | stage | own | rehearsed
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +71,15 @@ def test_one_adapter_holds_both_stages_and_stock_peft_loads_it(unbroken, tiny_mo
     ups = {name: weight for name, weight in model.named_parameters() if "lora_B" in name}
     assert len(ups) == len(final) // 2 and any("visual" in name for name in ups)
     assert all(weight.any() for weight in ups.values())
+
+
+def test_rehearsals_join_the_second_stage_alone(staged, unbroken, tmp_path):
+    without = {key: value for key, value in staged.items() if not key.startswith("perception.rehears")}
+    run = train("vcog", tmp_path, without).folder
+    assert distance(run / "perception", unbroken / "perception") == 0
+    assert (
+        logged(run, "puzzles") == logged(unbroken, "puzzles") and logged(run, "loss")[0] != logged(unbroken, "loss")[0]
+    )
 
 
 def test_accuracy_is_in_the_log_and_the_record(unbroken):

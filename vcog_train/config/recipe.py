@@ -14,7 +14,7 @@ from vcog_train.files import StrPath, write_text
 
 NANO = "nano"  # as `model`: a small random Qwen2-VL, made here and trained from scratch
 REPLY_TOKENS = 1024  # for a local model, unless a recipe says otherwise
-REASONING_FORM = ("train.element_order", "train.shorten", "train.values")
+REASONING_FORM = ("train.element_order", "train.shorten", "train.first_cell", "train.values")
 # Where a recipe leaves these open, a parent run or a prepared folder may settle them.
 _INHERITED = ("model", "data.", "prompt.", "lora.", "train.quantize", *REASONING_FORM)
 
@@ -50,9 +50,14 @@ class Recipe(Section):
         return self.full_finetuning or set(self.lora.targets) != {"language"}
 
     @property
+    def rehearsals(self) -> int:
+        """In each update of puzzles."""
+        return self.perception.rehearsals if self.perception.enabled and self.train.method == "sft" else 0
+
+    @property
     def streams(self) -> bool:
-        """Whether puzzles are made as the run goes, so that their images are not known beforehand."""
-        return self.data.curriculum.enabled or self.train.rearranged_share > 0
+        """Whether samples are made as the run goes, so that their images are not known beforehand."""
+        return self.data.curriculum.enabled or self.train.rearranged_share > 0 or self.rehearsals > 0
 
     @property
     def caches_features(self) -> bool:

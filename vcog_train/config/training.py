@@ -56,6 +56,10 @@ class Perception(Section):
         0, "The share of cells that come eight at a time and are read out by attribute, as a matrix is", ge=0, le=1
     )
     augment: float = setting(0.5, "The share of cells that are a little moved, scaled, blurred or framed", ge=0, le=1)
+    rehearsals: int = setting(
+        0, "Samples of twelve unrelated cells that join each update of the second stage, so that it keeps looking", ge=0
+    )
+    rehearsed_cells: int = setting(1600, "Generated cells that all rehearsals share, and encode once", ge=1, le=10**5)
     targets: tuple[Part, ...] = setting(PARTS, "The parts that LoRA tunes in this stage", min_length=1)
     batch_size: int = setting(16, "Cells in an update, over all ranks", ge=1)
     learning_rate: float = setting(5e-4, "The peak rate", gt=0)
@@ -170,6 +174,7 @@ class Train(Section):
     shorten: tuple[Literal["constants", "options"], ...] = setting(
         (), "The solver's reasoning says a constant once, or describes an option only up to its first wrong element"
     )
+    first_cell: bool = setting(False, "The solver's reasoning starts by describing the first cell, element by element")
     values: Literal["names", "labels"] = setting(
         "names", "The solver's reasoning names each value, or labels values a, b, c in order of appearance"
     )

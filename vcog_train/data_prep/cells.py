@@ -11,7 +11,7 @@ from vcog_train.errors import UserError
 from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.symbolic.generator.cells import generate_cells, training_spaces
-from vcog_train.symbolic.naming import SHOWN, Naming, name_cell, name_rows
+from vcog_train.symbolic.naming import LETTERED, SHOWN, Naming, name_cell, name_rows, rehearsal
 from vcog_train.symbolic.scenes import LABELLED_LAYOUTS, MIXED, Cell, Scene, Symbols
 
 
@@ -68,6 +68,7 @@ class Cells:
     seed: str
     training: _Places
     held_out: _Places
+    first_cell: bool  # as in `train`
 
     @classmethod
     def of(cls, recipe: Recipe, train: Sequence[Puzzle], validation: Sequence[Puzzle], generation: int) -> "Cells":
@@ -83,7 +84,9 @@ class Cells:
         absent = [name for name in settings.layouts or () if name not in training.by_layout]
         if settings.source_share == 1 and absent:
             raise UserError(f"perception.layouts has {absent[0]}, which no training puzzle has: leave it out")
-        cells = cls(settings, generator, f"cells/{generation}/{recipe.seed}", training, held_out)
+        cells = cls(
+            settings, generator, f"cells/{generation}/{recipe.seed}", training, held_out, recipe.train.first_cell
+        )
         for puzzle in cells.puzzles:  # so that a matrix which cannot be cut is refused before the first update
             _ = puzzle.cell_pictures
         return cells
@@ -94,13 +97,34 @@ class Cells:
 
     @cached_property
     def puzzles(self) -> list[Puzzle]:
-        """Those that any cell is cut from."""
+        """Those that any cell may be cut from."""
+        if self.settings.rehearsals and self.settings.source_share:
+            return list({place.puzzle.id: place.puzzle for place in self.training.all}.values())
         spans = filter(self._is_cut, self._spans(range(self.settings.count)))
         return list({place.puzzle.id: place.puzzle for span in spans for place in self._places(span)}.values())
 
     def samples(self, numbers: range) -> list[Naming]:
         """Those that show the cells with these numbers."""
         return [*map(self._sample, self._spans(numbers))]
+
+    def rehearsal(self, number: int) -> Naming:
+        """Of pictures that recur, so that a frozen tower has nothing to do."""
+        rng, count = Random(f"{self.seed}/rehearsal/{number}"), SHOWN + len(LETTERED)
+        if self._is_cut(range(number, number + 1)):
+            return rehearsal(*_cut(self.training.draw(rng, count)), self.first_cell)
+        layout, _ = rng.choice(self._rehearsed)
+        cells = [cell for own, block in self._rehearsed if own == layout for cell in block]
+        return rehearsal(layout, rng.choices(cells, k=count), self.first_cell)
+
+    @cached_property
+    def _rehearsed(self) -> list[tuple[str, list[Cell]]]:
+        """In blocks of one layout and look."""
+        blocks = []
+        for start in range(0, self.settings.rehearsed_cells, len(LETTERED)):
+            layout, cells = self._generated(rng := Random(f"{self.seed}/rehearsed/{start}"), len(LETTERED))
+            changed = (self._augmented(cell, rng) for cell in cells)
+            blocks.append((layout, [Cell(cell.picture.cleaned(), cell.scene) for cell in changed]))
+        return blocks
 
     def validation(self) -> dict[str, list[Naming]]:
         """The same whatever the seed, and with none generated for a stage that trains on none."""

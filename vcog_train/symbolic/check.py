@@ -26,7 +26,7 @@ _SENTENCE_END = re.compile(r"\.|(?<![:;,])\n|</?think>", re.IGNORECASE)
 @dataclass(frozen=True)
 class Claim:
     kind: Kind
-    topic: str  # "upper colour cells", "upper colour rule", "missing cell", "option A" or "verdict A"
+    topic: str  # "first cell", "upper colour cells", "upper colour rule", "missing cell", "option A" or "verdict A"
     text: str
     holds: bool
 
@@ -70,7 +70,8 @@ def check(think: str, symbols: Symbols, order: Sequence[int]) -> Check:
         for slots in slot_orders(named.layout):  # the reply may number the elements in any way, but in only one
             truths, expected = _truths(named, order, slots)
             claims = (Claim(each.kind, each.topic, each.text, _holds(each, truths)) for each in statements)
-            checks.append(Check(tuple(claims), expected, unread))
+            opening = ("first cell",) if any(each.topic == "first cell" for each in statements) else ()
+            checks.append(Check(tuple(claims), (*opening, *expected), unread))
     return max(checks, key=lambda result: sum(claim.holds for claim in result.claims))
 
 
@@ -111,6 +112,8 @@ def _read(think: str) -> tuple[list[_Statement], tuple[str, ...]]:
             task = ()
         elif len(head) == 1 and len(head[0]) == 1 and head[0] in ascii_lowercase:
             statements += _read_verdict(head[0].upper(), text)
+        elif head == _words(explain.FIRST_CELL):
+            statements.append(_Statement("perception", "first cell", text, words[len(head) :]))
         elif 0 < len(head) <= 3 and head[-1] in _PLURALS:
             feature = " ".join([*head[:-1], _PLURALS[head[-1]]])
             values = words[len(head) :]
@@ -148,12 +151,11 @@ def _truths(
     # A description may leave out a size or a place that never changes, as a model that never saw one change does.
     omissions = (frozenset[Feature](), silent, {each for each in idle if each[1] not in ("colour", "shade", "shape")})
 
-    def descriptions(scene: Scene) -> set[Words]:
-        listings = (*orders, explain.until_fault(symbols, scene, slots))
+    def described(scene: Scene, listings: Iterable[Sequence[int]]) -> set[Words]:
         return {_words(explain.phrase(scene, each, left | noise)) for each in listings for left in omissions}
 
     truths: dict[str, set[Words]] = {}
-    optional, labels = set(), {}
+    optional, labels = {"first cell"}, {}
     for rule in sorted(symbols.rules, key=lambda rule: slots.index(rule.slot)):
         name = labels[rule.slot, rule.attribute] = explain.label(layout, slots.index(rule.slot), rule.attribute)
         topics = {f"{name} cells": {_words(explain.seen(rule))}, f"{name} rule": {_words(explain.inferred(rule))}}
@@ -166,16 +168,16 @@ def _truths(
         truths |= topics
         if (rule.slot, rule.attribute) in silent:
             optional |= set(topics)
-    truths["missing cell"] = descriptions(missing)
+    truths["first cell"], truths["missing cell"] = described(symbols.cells[0], orders), described(missing, orders)
     for letter, index in zip(ascii_lowercase.upper(), order, strict=False):
         option = symbols.options[index]
         faults = {_words(labels[feature]) for feature in symbols.faults(option)}
-        truths[f"option {letter}"] = descriptions(option)
+        truths[f"option {letter}"] = described(option, (*orders, explain.until_fault(symbols, option, slots)))
         truths[f"verdict {letter}"] = faults or {("fits",)}
         contrasts = explain.contrasts(symbols, option)
         truths[f"contrasts verdict {letter}"] = {
-            _in_any_order(text for (slot, _), text in contrasts.items() if slot in described)
-            for described in (slots, explain.until_fault(symbols, option, slots))
+            _in_any_order(text for (slot, _), text in contrasts.items() if slot in listed)
+            for listed in (slots, explain.until_fault(symbols, option, slots))
         }
         optional.add(f"contrasts verdict {letter}")
     return truths, tuple(topic for topic in truths if topic not in optional)

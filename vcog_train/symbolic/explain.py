@@ -27,6 +27,7 @@ from vcog_train.symbolic.scenes import (
 from vcog_train.symbolic.templates import pattern, slot_orders
 
 TASK = "Find the missing cell."
+FIRST_CELL = "Cell 1"
 _STEP_WORDS = {"up1": "Up 1", "up2": "Up 2", "down1": "Down 1", "down2": "Down 2"}
 _STEP_WORDS |= {"rising": "Rising", "falling": "Falling"}
 RULE_WORDS = {
@@ -63,6 +64,7 @@ class Form:
     by_slot: bool = False  # a sub-grid's elements in the layout's order, wherever they lie
     short_constants: bool = False  # `Colours: all red.`
     short_options: bool = False  # an option is described only up to its first wrong element
+    first_cell: bool = False  # `Cell 1: red star, blue ring.` settles how many elements there are, one at a time
     labels: bool = False  # values are labelled in order of appearance, and not named
 
 
@@ -97,6 +99,8 @@ def explain(symbols: Symbols, contrast: bool = False, form: Form = USUAL) -> Rea
         return f"{seen(rule)}. {inferred(rule)}"
 
     lines = [f"{heading(name)}: {observed(rules[feature])}." for feature, name in labels.items()]
+    if form.first_cell:
+        lines.insert(0, f"{FIRST_CELL}: {phrase(symbols.cells[0], order, unsaid)}.")
     opening = "\n".join([TASK, *lines, f"Need {phrase(symbols.missing, order, unsaid)}."])
     return Reasoning(opening, tuple(verdict(option) for option in symbols.options))
 

@@ -8,6 +8,7 @@ from vcog_train.symbolic import explain
 from vcog_train.symbolic.scenes import SLOTS, Cell
 
 SHOWN = 8  # the cells of a matrix
+LETTERED = "ABCD"  # the further cells of a rehearsal
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,14 @@ def name_rows(layout: str, cells: Sequence[Cell]) -> Naming:
             text += f"{explain.in_rows(shown)}.\n"
             values += _located(((attribute, value) for value in shown), text, start)
     return Naming(tuple(cell.picture for cell in cells), text.rstrip(), tuple(values))
+
+
+def rehearsal(layout: str, cells: Sequence[Cell], first_cell: bool) -> Naming:
+    """All that a puzzle's reasoning reads from its pictures. Among unrelated cells, none of it can be guessed."""
+    lines = [f"{explain.FIRST_CELL}: {name_cell(cells[0]).text}"] if first_cell else []
+    lines.append(name_rows(layout, cells[:SHOWN]).text)
+    lines += [f"{letter}: {name_cell(cell).text}" for letter, cell in zip(LETTERED, cells[SHOWN:], strict=True)]
+    return Naming(tuple(cell.picture for cell in cells), "\n".join(lines), ())
 
 
 def _located(said: Iterable[tuple[str, str]], text: str, start: int = 0) -> tuple[tuple[str, range], ...]:

@@ -9,9 +9,10 @@ from vcog_train.errors import UserError
 from vcog_train.model.tokens import ImageSpan, Tokenizer
 from vcog_train.training.memory_plan import Lengths
 from vcog_train.training.methods import ReplyBudget
-from vcog_train.training.stream import Stream, tokenise
+from vcog_train.training.stream import Stream, tokenise, tokenise_naming
 
 _STREAMED_SAMPLES = 256  # stand for the puzzles that do not exist yet
+_REHEARSED_UPDATES = 32
 _MOST_NAMED = 5
 
 
@@ -56,7 +57,10 @@ def measure_lengths(
         f"{len(images)} distinct images."
     )
     text = None if budget else tokenizer.decode(tokenise(training[0], prompt, tokenizer).target)
-    largest = Lengths(max(totals), max(targets), max(image_tokens))
+    for naming in (naming for step in range(_REHEARSED_UPDATES) for naming in stream.rehearsed(step)):
+        tokens = tokenise_naming(naming, tokenizer)
+        lengths.append((len(tokens.ids), len(tokens.target), sum(image.length for image in tokens.images)))
+    largest = Lengths(*map(max, zip(*lengths, strict=True)))
     return SampleLengths(largest, list(images.values()), report, training[0], text)
 
 

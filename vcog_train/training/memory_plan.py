@@ -53,7 +53,7 @@ def plan_memory(
     memory.require(needed, f"Training {base.name}", f"Use a larger machine, or {' or '.join(remedies)}")
 
     fitting = memory.spare(held) // sample_bytes(checkpointing)
-    per_rank = math.ceil(settings.batch_size / ranks.size)
+    per_rank = math.ceil((settings.batch_size + recipe.rehearsals) / ranks.size)
     if group:  # replies are written first and trained on afterwards, so each of the two has all of the memory
         wanted = max(PACK_TOKENS[ranks.device.type], group * lengths.tokens)
         tokens = settings.pack_tokens or int(min(fitting * lengths.tokens, wanted))

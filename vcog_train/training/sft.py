@@ -9,6 +9,7 @@ from vcog_train.training.methods import Method
 if TYPE_CHECKING:
     from vcog_train.distributed import Ranks
     from vcog_train.model.tokens import Tokenizer, Tokens
+    from vcog_train.symbolic.naming import Naming
     from vcog_train.training.job import Job
     from vcog_train.training.memory_plan import MemoryPlan
     from vcog_train.training.trainer import PackTrainer
@@ -41,12 +42,12 @@ class Supervised:
 
         recipe, prompt = job.recipe, job.prompt
 
-        def tokens(sample: Sample, tokenizer: "Tokenizer") -> "Tokens":
+        def tokens(sample: "Sample | Naming", tokenizer: "Tokenizer") -> "Tokens":
             return tokenise(sample, prompt, tokenizer)
 
         shared = (job.memory_plan.packs_per_update, tokens, job.tokenizer, job.tunable.features, job.ranks)
         workers = workers_for(job.stream.total if recipe.streams else 0, job.record.from_scratch, job.ranks)
-        batches = Batches(job.stream.update, job.stream.steps, *shared, workers)
+        batches = Batches(job.stream.with_rehearsals, job.stream.steps, *shared, workers)
         updates, steps = in_updates(job.validation, recipe.train.batch_size)
         validation = Batches(updates, steps, *shared)
         return PackTrainer(job.tunable, job.base, job.dtype, batches, validation, job.monitor, job.record)

@@ -7,14 +7,26 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import ClassVar
 
-from vcog_train.chat import Prompt, Sample, chat_for, write_reply
+from vcog_train.chat import Chat, Prompt, Sample, cell_parts, chat_for, text_part, write_reply
 from vcog_train.config import Recipe
 from vcog_train.errors import UserError
 from vcog_train.model.tokens import Tokenizer, Tokens
 from vcog_train.puzzles.puzzle import Puzzle
+from vcog_train.symbolic.naming import LETTERED, SHOWN, Naming
 
 
-def tokenise(sample: Sample, prompt: Prompt, tokenizer: Tokenizer) -> Tokens:
+def tokenise_naming(naming: Naming, tokenizer: Tokenizer) -> Tokens:
+    """There is no instruction: it would be the same in every sample, and cost more than the reply."""
+    count, image = len(naming.pictures), {"type": "image"}
+    content = [image] if count == 1 else cell_parts(SHOWN)
+    for letter in LETTERED if count > SHOWN else ():
+        content += [text_part(f"{letter}:"), image]
+    return tokenizer.with_reply(Chat([{"role": "user", "content": content}], naming.pictures), naming.text)
+
+
+def tokenise(sample: Sample | Naming, prompt: Prompt, tokenizer: Tokenizer) -> Tokens:
+    if isinstance(sample, Naming):
+        return tokenise_naming(sample, tokenizer)
     try:
         return tokenizer.with_reply(chat_for(sample, prompt), write_reply(sample, prompt.think))
     except UserError as error:
@@ -37,6 +49,8 @@ class Stream:
     curriculum: Callable[[int, float], Puzzle] | None = None  # from a sample's number and the share of the run done
     share: float = 1  # of the samples that come from `puzzles`
     variant: Callable[[Puzzle, int], Puzzle] | None = None  # what is shown for one of `puzzles`, by sample
+    rehearsal: Callable[[int], Naming] | None = None
+    rehearsals: int = 0  # in each update
 
     @classmethod
     def of(
@@ -67,6 +81,13 @@ class Stream:
 
     def update(self, step: int) -> list[Sample]:
         return [*map(self.sample, range(step * self.batch_size, min((step + 1) * self.batch_size, self.total)))]
+
+    def rehearsed(self, step: int) -> list[Naming]:
+        numbers = range(step * self.rehearsals, (step + 1) * self.rehearsals)
+        return [*map(self.rehearsal, numbers)] if self.rehearsal else []
+
+    def with_rehearsals(self, step: int) -> list[Sample | Naming]:
+        return [*self.update(step), *self.rehearsed(step)]
 
     def sample(self, number: int) -> Sample:
         taken = int(number * self.share)

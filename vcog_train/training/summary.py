@@ -40,6 +40,8 @@ def describe_updates(work: Workload, memory_plan: MemoryPlan) -> str:
         text += (
             f"\nCurriculum: {stream.total - stored:,} generated puzzles, and {stored:,} samples of the training split"
         )
+    if stream.rehearsals:
+        text += f"\nRehearsals: {stream.rehearsals} in each update"
     if stream.variant:
         text += f"\nRearranged: {recipe.train.rearranged_share:.0%} of the samples of the training split"
     return text

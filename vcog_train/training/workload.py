@@ -1,7 +1,7 @@
 """What a recipe asks of the machine, worked out before any weights are loaded."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -30,6 +30,7 @@ class CellData:
     """For the perception stage."""
 
     samples: Callable[[range], list[Naming]]  # from the numbers of their cells
+    rehearsal: Callable[[int], Naming]  # for the second stage, from its number
     source_count: int  # of the cells that are cut from puzzles
     validation: Mapping[str, Sequence[Naming]]  # by their origin
     seen: SeenRecord  # what the weights will have seen after this stage
@@ -67,6 +68,8 @@ class Workload:
         dtype = choose_dtype(recipe.train.precision, ranks.device)
         tokenizer = Tokenizer(base.processor, base.family)
         stream = Stream.of(recipe, data.train, data.curriculum, data.variant)
+        if data.cells and recipe.rehearsals:
+            stream = replace(stream, rehearsal=data.cells.rehearsal, rehearsals=recipe.rehearsals)
         validation = [Sample.shuffled(puzzle, recipe.seed) for puzzle in data.validation]
         budget = method_of(recipe).reply_budget(recipe)
         lengths = measure_lengths(stream, validation, prompt, tokenizer, recipe.train.max_length, budget)
@@ -78,6 +81,7 @@ class Workload:
         recipe = self.recipe
         is_frozen = recipe.train.feature_cache and not recipe.tunes_vision and self.ranks.zero_stage != 3
         may_recur = self.prompt.matrix == "cells" or recipe.train.rearranged_share > 0 or bool(recipe.lora.frozen)
+        may_recur |= recipe.rehearsals > 0
         return is_frozen and recipe.streams and may_recur and recipe.train.method == "sft"
 
     def plan_memory(self, memory: Memory | None = None) -> MemoryPlan:

@@ -42,6 +42,11 @@ _NEEDS: dict[str, tuple[Callable[[Recipe], bool], str]] = {
         lambda recipe: recipe.full_finetuning or set(recipe.perception.targets) != {"language"},
         "vision or merger among perception.targets",
     ),
+    "perception.rehearsals": (lambda recipe: recipe.train.method == "sft", "supervised training"),
+    "perception.rehearsed_cells": (
+        lambda recipe: recipe.rehearsals > 0 and recipe.perception.source_share < 1,
+        "perception.rehearsals, and generated cells",
+    ),
     "perception.": (lambda recipe: recipe.perception.enabled, "perception.enabled=true"),
     **dict.fromkeys(REASONING_FORM, (_teaches_traces, "supervised training on the solver's reasoning")),
     "nano.": (lambda recipe: recipe.model == NANO, "model=nano"),

@@ -94,7 +94,7 @@ def _cell_data(
 
     cells = Cells.of(recipe, train, validation, generation)
     seen = before | Seen.of(cells.puzzles)
-    return CellData(cells.samples, cells.source_count, cells.validation(), seen.to_record()), seen
+    return CellData(cells.samples, cells.rehearsal, cells.source_count, cells.validation(), seen.to_record()), seen
 
 
 def _rearranger(recipe: Recipe, train: Sequence[Puzzle], prepared: Prepared, generation: int) -> "Rearranger":
@@ -115,6 +115,7 @@ def _wording(recipe: Recipe) -> Callable[[Puzzle], Puzzle]:
         by_slot=settings.element_order == "slot",
         short_constants="constants" in settings.shorten,
         short_options="options" in settings.shorten,
+        first_cell=settings.first_cell,
         labels=settings.values == "labels",
     )
 

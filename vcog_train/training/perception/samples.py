@@ -5,23 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from vcog_train.chat import Chat, cell_parts
 from vcog_train.config import Recipe
 from vcog_train.model.memory import Memory
-from vcog_train.model.tokens import Tokenizer, Tokens
 from vcog_train.symbolic.naming import SHOWN, Naming
 from vcog_train.training.memory_plan import Lengths, MemoryPlan
+from vcog_train.training.stream import tokenise_naming
 from vcog_train.training.workload import CellData, Workload, shared_plan
 
 _MEASURED = 128  # cells, which stand for the rest
 _OWN_SETTINGS = {"batch_size", "learning_rate", "vision_learning_rate", "schedule", "warmup", "optimizer"}
-
-
-def tokenise_naming(naming: Naming, tokenizer: Tokenizer) -> Tokens:
-    """There is no instruction: it would be the same in every sample, and cost more than the reply."""
-    count = len(naming.pictures)
-    content = [{"type": "image"}] if count == 1 else cell_parts(count)
-    return tokenizer.with_reply(Chat([{"role": "user", "content": content}], naming.pictures), naming.text)
 
 
 def stage_recipe(recipe: Recipe) -> Recipe:
@@ -30,7 +22,8 @@ def stage_recipe(recipe: Recipe) -> Recipe:
     train = recipe.train.model_copy(update=perception.model_dump(include=_OWN_SETTINGS) | {"feature_cache": False})
     frozen = tuple(part for part in recipe.lora.parts if part not in perception.targets)
     lora = recipe.lora.model_copy(update={"targets": perception.targets, "frozen": frozen})
-    return recipe.model_copy(update={"train": train, "lora": lora})
+    alone = perception.model_copy(update={"rehearsals": 0})
+    return recipe.model_copy(update={"train": train, "lora": lora, "perception": alone})
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from vcog_train.symbolic.naming import Naming
 from vcog_train.training.batches import Batch, Batches, images_for, target_logits, workers_for
 from vcog_train.training.memory_plan import MemoryPlan
 from vcog_train.training.monitor import Monitor
-from vcog_train.training.perception.samples import Stage, tokenise_naming
+from vcog_train.training.perception.samples import Stage
+from vcog_train.training.stream import tokenise_naming
 from vcog_train.training.trainer import PackTrainer
 from vcog_train.training.tunable import Tunable
 
