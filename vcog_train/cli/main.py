@@ -30,7 +30,10 @@ COMMANDS = {
         "Work out metrics from our predictions or another tool's.",
     ),
     "ask": ("model=RESPONDER MATRIX OPTION...", "Answer one puzzle from image files."),
-    "report": ("DIR... output=FILE.html", "Gather evaluations or a study in one self-contained page."),
+    "report": (
+        "DIR... [output=FILE.html] [title=TEXT] [label.NAME=TEXT ...]",
+        "Compare evaluations, studies and runs, in the terminal or in one self-contained page.",
+    ),
     "study": ("NAME output=DIR [key=value ...]", "Redo one of the paper's tables: train, score and tabulate."),
     "export": ("RUN output=DIR [merge=true] [repo=USER/NAME]", "Write an adapter or merged model, or upload it."),
     "generate": ("count=N [seed=S] output=DIR|FILE.parquet", "Draw new puzzles, with their scenes and rules."),

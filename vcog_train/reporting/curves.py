@@ -12,10 +12,8 @@ from statistics import fmean
 from vcog_train.reporting.entries import Entry
 from vcog_train.reporting.panels import series_numbers
 from vcog_train.reporting.plots import PERCENTAGES, Chart, Point, Tick, Trace, round_steps
-from vcog_train.runs.layout import PERCEPTION
+from vcog_train.runs.layout import LOG, PERCEPTION
 from vcog_train.studies.formats import Table, Value, one_line
-
-LOG = "log.jsonl"
 
 _MOST_POINTS = 100  # of a line
 _MOST_MARKED = 25

@@ -7,6 +7,7 @@ RUN_RECORD = "run.json"
 EXPORT_RECORD = "vcog.json"  # the same record without local paths
 OWN_RECORD = "vcog_run.json"  # likewise, in each checkpoint and result, since those get copied and uploaded
 ADAPTER_CONFIG = "adapter_config.json"
+LOG = "log.jsonl"
 SEAL = "complete.json"  # written last into a checkpoint: the digest of each file
 DATA = "data"  # a run's subfolder with its copy of the prepared puzzles
 SCORES = "scores"  # a run's subfolder with the metrics of its evaluations

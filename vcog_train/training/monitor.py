@@ -24,10 +24,10 @@ from vcog_train.model.allocator import release_freed_memory
 from vcog_train.model.provenance import without_paths
 from vcog_train.process import owns_process
 from vcog_train.remote.public import stored_recipe
+from vcog_train.runs.layout import LOG
 from vcog_train.training.folder import RunFolder
 from vcog_train.training.methods import method_of
 
-LOG = "log.jsonl"
 _STEPS_BETWEEN_RELEASES = 50
 
 

@@ -68,4 +68,6 @@ def demo(
     log.info("\n[4/4] Exporting")
     if not contents(folder / "export"):
         export(run, folder / "export")
-    return DemoResult(before, after, run, folder / "export", report([before, after], folder / "report.html"))
+    labels = {"before": "Untuned", "after": "Tuned"}
+    page = report([before, after], folder / "report.html", title="Before and after the demo's training", labels=labels)
+    return DemoResult(before, after, run, folder / "export", page)
