@@ -12,6 +12,7 @@ import vcog_train as library
 from vcog_train.chat import Sample, write_thought
 from vcog_train.config import Generator
 from vcog_train.data_prep.prepared import Prepared
+from vcog_train.data_prep.seen import Seen
 from vcog_train.errors import UserError
 from vcog_train.evaluation.responders.controls import most_typical
 from vcog_train.symbolic.check import check, error_kind
@@ -214,6 +215,17 @@ def test_the_official_split_goes_by_the_files_names(tmp_path, vcog):
     by_default = library.load_puzzles(folder.parent)
     assert len(by_default) == 6 and {puzzle.split for puzzle in by_default} == {"raven"}
     assert library.check(write_thought(Sample(by_default[0], tuple(range(8)))), by_default[0]).score == 1
+
+
+def test_a_raven_puzzle_in_other_shades_is_not_seen(drawn):
+    def as_raven(puzzle, name):
+        return replace(puzzle, benchmark="i-raven", template=name, split="raven", scenes=None)
+
+    trained = drawn[0]
+    paler = trained.with_pictures(lambda each: each.from_image("", each.load().point(lambda grey: (grey * 255) ** 0.5)))
+    seen = Seen.of([as_raven(trained, "one")])
+    assert seen.among([as_raven(trained, "renamed"), as_raven(paler, "two")]) == [True, False]
+    assert seen.copies([paler]) == {0}
 
 
 def test_the_official_split_needs_raven(source, tmp_path, vcog):

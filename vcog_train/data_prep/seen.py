@@ -17,6 +17,7 @@ from vcog_train.puzzles.puzzle import Puzzle, custom_template
 from vcog_train.runs.layout import DATA
 from vcog_train.runs.record import RunRecord, SeenRecord
 from vcog_train.suites import RAVEN_SPLIT
+from vcog_train.suites.raven import is_raven
 
 _IN_SET = "::"  # between the name of a user's set and that of a template which it states
 
@@ -36,6 +37,7 @@ class Seen:
         found = [recognised(puzzle) for puzzle in puzzles]
         sketches = sorted({puzzle.sketch for puzzle in found if puzzle.sketch})
         templates = {puzzle.template for puzzle in (*found, *_by_content(found))}
+        templates |= {custom_template(puzzle.matrix) for puzzle in found if is_raven(puzzle.benchmark, puzzle.layout)}
         labels = {_label(puzzle) for puzzle in found if has_stated_template(puzzle)}
         return cls(frozenset(templates | labels), tuple(sketches))
 
@@ -79,7 +81,9 @@ class Seen:
         from vcog_train.puzzles.sketches import near_copies
 
         sketches = [recognised(puzzle).sketch or b"" for puzzle in puzzles]
-        found = {index for index, _ in near_copies(sketches, self.sketches)}
+        alike = (index for index, _ in near_copies(sketches, self.sketches))
+        # In RAVEN, other shades make another puzzle, and its files are copied whole.
+        found = {index for index in alike if not is_raven(puzzles[index].benchmark, puzzles[index].layout)}
         return found | {n for n, puzzle in enumerate(puzzles) if custom_template(puzzle.matrix) in self.templates}
 
     def among(self, puzzles: Sequence[Puzzle]) -> list[bool | None]:
