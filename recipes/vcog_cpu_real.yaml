@@ -11,5 +11,5 @@ perception:
   learning_rate: 4.0e-4
   vision_learning_rate: 7.0e-4
 train:
-  epochs: 4
+  epochs: 2
   save_every: 288
