@@ -10,10 +10,10 @@ data:
   contrast: true
   curriculum:
     enabled: true
-    ramp: 0.05
-    source_share: 0.5
+    ramp: 0.1
+    source_share: 0.4
   generator:
-    count: 300
+    count: 560
     shape_sets: mars
     distractors: mixed
     grid_lines: false
@@ -25,7 +25,6 @@ perception:
   batch_size: 16
   source_share: 0.25
   rows_share: 0.5
-  rehearsals: 1
   layouts: [single, double, triple, triple, clockwork3_single, flower_single, flower_single, grid_single,
             grid_double, grid_double, grid_double, grid_triple, grid_triple, grid_triple, grid_triple,
             flower_double, flower_double, flower_double, flower_double]
@@ -34,13 +33,11 @@ perception:
   schedule: linear
 train:
   optimizer: muon
-  learning_rate: 6.0e-4
-  batch_size: 1
-  save_every: 300
+  learning_rate: 1.0e-3
+  batch_size: 2
   schedule: linear
   warmup: 0.02
   element_order: slot
-  first_cell: true
   shorten: [options]
   rearranged_share: 1
 eval:
