@@ -87,13 +87,13 @@ def test_equal_names_in_other_item_sets_stay_distinct_and_true_copies_do_not(tmp
     assert "a copy of set2/tf1" in manifest(tmp_path / "out")["left_out"][0]["reason"]
 
 
-def test_raven_is_read_from_its_target_and_never_trained_on(tmp_path, vcog):
+def test_raven_is_read_from_its_target_and_by_default_not_trained_on(tmp_path, vcog):
     write_raven(tmp_path / "raven/distribute_four/RAVEN_0_train.npz")
     (puzzle,) = select(Data(source=str(tmp_path / "raven"), split="none")).splits["raven"]
     assert (puzzle.layout, puzzle.key, puzzle.options[3].load().getpixel((0, 0))) == ("2x2Grid", 3, (110,) * 3)
     assert [puzzle.matrix.load().getpixel((x, 80))[0] for x in (16, 48, 80)] == [60, 70, 255]
     words = [f"data.source={tmp_path / 'raven'}", "data.split=none", f"output={tmp_path / 'run'}"]
-    assert "never trained on" in vcog("train", *words, fails=True)
+    assert "tests unless data.split=official" in vcog("train", *words, fails=True)
 
 
 def test_the_split_is_two_to_one_at_every_level():

@@ -27,6 +27,7 @@ from vcog_train.publishing.card import model_card
 from vcog_train.puzzles.images import Picture
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.runs.export_record import ExportRecord
+from vcog_train.suites.exposure import NOTES
 from vcog_train.workflows.export import export
 
 FILES = ["matrix.png", "A.png", "B.png", "C.png", "D.png"]
@@ -292,7 +293,8 @@ def test_the_card_has_only_these_weights_scores_and_says_what_they_are(run, vcog
     assert "No test score" in card_of(record)
 
     checkpoint = run / "checkpoint-1"
-    assert card("third", checkpoint).strip() == "**No test score has been measured for these weights.**"
+    unscored = "**No test score has been measured for these weights.**"
+    assert card("third", checkpoint).strip() == f"{unscored}\n\n{NOTES['mars_look']}"
     assert "1 (a checkpoint), " in (tmp_path / "third" / "README.md").read_text()
     words = [checkpoint, f"output={tmp_path / 'no'}", f"scores={tmp_path / 'test'}"]
     assert "is not an evaluation of" in vcog("export", *words, fails=True)

@@ -16,6 +16,7 @@ from vcog_train.symbolic.generator.drafts import Drawing, has_grid_lines
 from vcog_train.symbolic.labels import labelled
 from vcog_train.symbolic.looks import look
 from vcog_train.symbolic.looks.glyphs import FAMILIES
+from vcog_train.symbolic.looks.painting import Painting
 from vcog_train.symbolic.looks.paints import choose_paper
 from vcog_train.symbolic.looks.roles import Role, compose
 from vcog_train.symbolic.looks.sheet import Sheet
@@ -40,17 +41,15 @@ class LookDraft:
     symbols: Symbols
     key: int
     distractors: str
-    plan: partial[look.Plan]  # lacks its seed and its sheet
-    roles: Sequence[Role]
-    grey: bool
+    plan: look.Plan
 
     def drawing(self, rng: Random, settings: Generator) -> Drawing:
-        paper, ink = choose_paper(rng, self.grey)
+        paper, ink = choose_paper(rng, self.plan.grey)
         grid_lines = has_grid_lines(rng, settings)
-        sheet = Sheet.random(rng, self.symbols.side, settings.cell_size, paper, ink, self.roles, grid_lines)
-        plan = self.plan(seed=rng.random(), sheet=sheet)
-        options = [partial(look.draw_option, plan, number) for number in range(len(self.symbols.options))]
-        return Drawing(partial(look.draw_matrix, plan), options, "random", grid_lines, sheet.cuts)
+        sheet = Sheet.random(rng, self.symbols.side, settings.cell_size, paper, ink, self.plan.roles, grid_lines)
+        painting = Painting(self.plan, sheet, rng.random())
+        options = [partial(painting.option, number) for number in range(len(self.symbols.options))]
+        return Drawing(painting.matrix, options, "random", grid_lines, sheet.cuts)
 
 
 @dataclass(frozen=True)
@@ -108,8 +107,7 @@ def _attempts(
         if not (is_whole and templates.is_owned(symbols, space.split, settings.hold_out_templates)):
             yield None
             continue
-        plan = partial(
-            look.Plan,
+        plan = look.Plan(
             roles=roles,
             cells=[*cells, *options],
             scales={feature: scale.places or len(scale.values) for feature, scale in scales.items()},
@@ -117,7 +115,7 @@ def _attempts(
             families=space.families,
             grey=grey,
         )
-        yield LookDraft(symbols, key, style, plan, roles, grey)
+        yield LookDraft(symbols, key, style, plan)
 
 
 def _template(rng: Random, space: Space, free: Sequence[Feature], count: int) -> Template:
@@ -179,7 +177,7 @@ def _choices(
             distances = {value: (value ^ values[0]).bit_count() for value in values}
             values.sort(key=distances.__getitem__)
         reached = (value for value in values if side == 2 or _reaches(scale, pattern, value))
-        # A glyph that is turned in no cell would have no upright to be compared with.
+        # A glyph that no cell shows has no upright, so an option with it could not be told how it is turned.
         is_open = feature in free and not (
             feature[1] == "shape" and feature not in template and (feature[0], "turn") in template
         )

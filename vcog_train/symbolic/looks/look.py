@@ -1,17 +1,14 @@
-"""Gives each of a puzzle's values something to look like, and paints its cells."""
+"""Gives each of a puzzle's values something to look like."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass
 from random import Random
 from typing import Literal
 
-import cv2
 import numpy as np
-from PIL import Image
 
-from vcog_train.symbolic.drawing.outlines import Glyph, moved, rasterise, regular
+from vcog_train.symbolic.drawing.outlines import Glyph, regular
 from vcog_train.symbolic.drawing.palettes import RGB
 from vcog_train.symbolic.looks import glyphs, paints
 from vcog_train.symbolic.looks.glyphs import Turn
@@ -20,9 +17,8 @@ from vcog_train.symbolic.looks.roles import Role, Spot
 from vcog_train.symbolic.looks.sheet import Sheet
 from vcog_train.symbolic.scenes import Feature
 
-# Each feature's value as a number from 0; a count; or for places and parts, a bit for each. One that is absent is 0.
+# Each feature's value as a number from 0; a count; or for places and parts, a bit for each.
 Values = Mapping[Feature, int]
-
 Body = Literal["solid", "hollow", "edged"]
 
 _BODIES: dict[Body, int] = {"solid": 5, "hollow": 2, "edged": 3}  # with their weights
@@ -32,20 +28,21 @@ _LEAST_SIZE_STEP = 1.13
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """All that decides a puzzle's pictures."""
+    """What a puzzle's pictures must show, in whatever look."""
 
-    seed: float
     roles: Sequence[Role]
     cells: Sequence[Values]  # those of the matrix that are shown, and then the options
     scales: Mapping[Feature, int]  # how many values each has; for parts, how many parts
     ordered: frozenset[Feature]  # these rise or fall
     families: Sequence[str]
     grey: bool
-    sheet: Sheet
+
+    def count(self, slot: int, attribute: str) -> int:
+        return self.scales.get((slot, attribute), 1)
 
 
 @dataclass(frozen=True)
-class _Element:
+class Element:
     """By its values' numbers."""
 
     role: Role
@@ -59,15 +56,37 @@ class _Element:
     stroke: int  # pixels
     spins: bool  # it is turned at random, which means nothing
     shake: float  # how far it strays from its place
-    sprites: dict[tuple[int, int, int, Turn], tuple[Image.Image, int, int]] = field(default_factory=dict)
+    scatters: bool  # a group that only counts takes any of its places, and not the first
 
 
-def draw_matrix(plan: Plan) -> Image.Image:
-    return plan.sheet.matrix([_cell(plan, number) for number in range(plan.sheet.side**2 - 1)])
+@dataclass(frozen=True)
+class _Style:
+    """What the elements of a puzzle share. Those with one seed get the same values."""
+
+    body: Body
+    stroke: int
+    spins: bool
+    shake: float
+    hollows_covered: bool
+    paint_seed: float | None
+    glyph_seed: float | None
+    ray_seed: float
+    families: Sequence[str]  # shuffled
 
 
-def draw_option(plan: Plan, number: int) -> Image.Image:
-    return plan.sheet.option(_cell(plan, plan.sheet.side**2 - 1 + number))
+def elements_of(plan: Plan, sheet: Sheet, rng: Random) -> list[Element]:
+    style = _Style(
+        body=rng.choices(list(_BODIES), list(_BODIES.values()))[0],
+        stroke=max(1, round(sheet.cell * rng.uniform(0.008, 0.024))),
+        spins=rng.random() < 0.15,
+        shake=rng.uniform(0.005, 0.02) if rng.random() < 0.2 else 0,
+        hollows_covered=rng.random() < 0.5,
+        paint_seed=rng.random() if rng.random() < 0.7 else None,
+        glyph_seed=rng.random() if rng.random() < 0.4 else None,
+        ray_seed=rng.random(),
+        families=rng.sample(plan.families, len(plan.families)),
+    )
+    return [_element(rng, plan, sheet, style, slot) for slot in range(len(plan.roles))]
 
 
 def size_steps(role: Role) -> int:
@@ -75,67 +94,59 @@ def size_steps(role: Role) -> int:
     return 1 + int(math.log(1 / role.smallest, _LEAST_SIZE_STEP))
 
 
-@lru_cache(maxsize=4)
-def _elements(plan: Plan) -> list[_Element]:
-    rng, sheet = Random(plan.seed), plan.sheet
-    (body,) = rng.choices(list(_BODIES), list(_BODIES.values()))
-    stroke = max(1, round(sheet.cell * rng.uniform(0.008, 0.024)))
-    hollow_stroke = max(stroke, round(sheet.cell * 0.014))  # it must show a colour
-    spins, shake = rng.random() < 0.15, rng.uniform(0.005, 0.02) if rng.random() < 0.2 else 0
-    shares_paints, shares_glyphs, hollows_covered = (rng.random() < share for share in (0.7, 0.4, 0.5))
-    paint_seed, glyph_seed = rng.random(), rng.random()
-    # Elements that can meet need a family each, or they could not be followed from cell to cell.
-    order = rng.sample(plan.families, len(plan.families))
-    elements = []
-    for slot, role in enumerate(plan.roles):
-
-        def count(attribute: str, slot: int = slot) -> int:
-            return plan.scales.get((slot, attribute), 1)
-
-        is_stacked = role.layer > 0 or role.is_covered
-        own = Random(rng.random() if is_stacked or not shares_glyphs else glyph_seed)
-        families = [order[slot % len(order)]] if is_stacked else own.choice([order, *([each] for each in order)])
-        turns = _turns(rng, count("turn"), (slot, "turn") in plan.ordered)
-        can_spin = spins and len(turns) == 1
-        if "parts" in role.attributes:
-            pool = _in_order_of_appearance(glyphs.overlay_parts(own, count("parts")), plan, slot)
-        elif (slot, "shape") in plan.ordered:
-            families, first = ["polygons"], own.randint(3, 4 if count("shape") < 5 else 3)
-            pool = [regular(sides if sides < 7 else 48) for sides in range(first, first + count("shape"))]
-        else:
-            pool = glyphs.pool(own, families, count("shape"), turns, can_spin or role.faces_outward)
-
-        own_body, edge = body, sheet.ink
-        if "parts" in role.attributes:
-            own_body = "solid"
-        elif role.is_covered and (hollows_covered or body == "hollow"):
-            own_body = "hollow"
-        elif role.layer and not hollows_covered and body == "solid":  # a gap parts it from what it lies on
-            own_body, edge = "edged", sheet.paper
-        is_inked = own_body == "edged" and edge == sheet.ink
-        can_hatch = is_inked and role.radius >= 0.2 and not is_stacked and set(families) <= set(glyphs.BROAD)
-        paint_rng = Random(paint_seed if shares_paints else rng.random())
-        ratio = rng.uniform(_LEAST_SIZE_STEP, max(_LEAST_SIZE_STEP, role.smallest ** (-1 / max(1, count("size") - 1))))
-        elements.append(
-            _Element(
-                role,
-                pool,
-                _paints(paint_rng, plan, count("colour"), (slot, "colour") in plan.ordered, is_inked, can_hatch),
-                [role.radius / ratio**step for step in reversed(range(count("size")))],
-                turns,
-                range(len(role.spots)) if (slot, "ray") in plan.ordered else _rays(Random(plan.seed), role),
-                own_body,
-                edge,
-                hollow_stroke if own_body == "hollow" else stroke,
-                can_spin and "parts" not in role.attributes,
-                shake,
-            )
-        )
-    return elements
+def _element(rng: Random, plan: Plan, sheet: Sheet, style: _Style, slot: int) -> Element:
+    role, sizes = plan.roles[slot], plan.count(slot, "size")
+    turns = _turns(rng, plan.count(slot, "turn"), (slot, "turn") in plan.ordered)
+    spins = style.spins and len(turns) == 1 and "parts" not in role.attributes
+    pool, is_broad = _glyphs(rng, plan, style, slot, turns, spins or role.faces_outward)
+    body, edge = _body(role, style, sheet)
+    is_inked = body == "edged" and edge == sheet.ink
+    can_hatch = is_inked and is_broad and role.radius >= 0.2 and not role.is_stacked
+    ratio = rng.uniform(_LEAST_SIZE_STEP, max(_LEAST_SIZE_STEP, role.smallest ** (-1 / max(1, sizes - 1))))
+    rays = range(len(role.spots))
+    return Element(
+        role=role,
+        glyphs=pool,
+        paints=_paints(Random(style.paint_seed or rng.random()), plan, sheet, slot, is_inked, can_hatch),
+        radii=[role.radius / ratio**step for step in reversed(range(sizes))],
+        turns=turns,
+        rays=rays if (slot, "ray") in plan.ordered else Random(style.ray_seed).sample(rays, len(rays)),
+        body=body,
+        edge=edge,
+        stroke=max(style.stroke, round(sheet.cell * 0.014)) if body == "hollow" else style.stroke,  # to show a colour
+        spins=spins,
+        shake=style.shake,
+        scatters=rng.random() < 0.5,
+    )
 
 
-def _rays(rng: Random, role: Role) -> list[int]:
-    return rng.sample(range(len(role.spots)), len(role.spots))
+def _glyphs(
+    rng: Random, plan: Plan, style: _Style, slot: int, turns: Sequence[Turn], spins: bool
+) -> tuple[list[Glyph], bool]:
+    """With whether they have room for hatching."""
+    role, count = plan.roles[slot], plan.count(slot, "shape")
+    if "parts" in role.attributes:
+        return _in_order_of_appearance(glyphs.overlay_parts(rng, plan.count(slot, "parts")), plan, slot), False
+    if (slot, "shape") in plan.ordered:
+        first = rng.randint(3, 4) if count < 5 else 3
+        return [regular(sides if sides < 7 else 48) for sides in range(first, first + count)], True
+    if role.is_stacked:  # elements that can meet need a family each, or they could not be followed from cell to cell
+        families: Sequence[str] = [style.families[slot % len(style.families)]]
+    else:
+        rng = Random(style.glyph_seed or rng.random())
+        families = rng.choice([style.families, *([each] for each in style.families)])
+    return glyphs.pool(rng, families, count, turns, spins), set(families) <= set(glyphs.BROAD)
+
+
+def _body(role: Role, style: _Style, sheet: Sheet) -> tuple[Body, RGB]:
+    """With the colour of its edge."""
+    if "parts" in role.attributes:
+        return "solid", sheet.ink
+    if role.is_covered and style.hollows_covered:
+        return "hollow", sheet.ink
+    if role.layer and style.body == "solid" and not style.hollows_covered:  # a gap parts it from what it lies on
+        return "edged", sheet.paper
+    return style.body, sheet.ink
 
 
 def _turns(rng: Random, count: int, is_ordered: bool) -> list[Turn]:
@@ -148,13 +159,14 @@ def _turns(rng: Random, count: int, is_ordered: bool) -> list[Turn]:
     return rng.sample([(0, False), (0, True), (180, True), (180, False)], count)
 
 
-def _paints(rng: Random, plan: Plan, count: int, is_ordered: bool, is_edged: bool, can_hatch: bool) -> list[Paint]:
-    paper, ink, kind = plan.sheet.paper, plan.sheet.ink, rng.random()
+def _paints(rng: Random, plan: Plan, sheet: Sheet, slot: int, is_edged: bool, can_hatch: bool) -> list[Paint]:
+    count, is_ordered = plan.count(slot, "colour"), (slot, "colour") in plan.ordered
+    paper, ink, kind = sheet.paper, sheet.ink, rng.random()
     if not (is_ordered or plan.grey) and kind < 0.65:
         return paints.hues(rng, max(count, 5), paper, ink)[:count]
     full = ink if plan.grey or rng.random() < 0.65 else paints.mixed(paints.any_colour(rng), ink, 0.45)
     if can_hatch and not is_ordered and rng.random() < 0.7:
-        return paints.hatchings(rng, count, full, plan.sheet.cell)
+        return paints.hatchings(rng, count, full, sheet.cell)
     tints = paints.tints(rng, count, paper, full, is_edged) if count > 1 or is_edged else [Paint(full)]
     return tints if is_ordered else rng.sample(tints, count)
 
@@ -184,60 +196,3 @@ def _home(role: Role, values: Values, slot: int) -> Spot:
         return role.spots[3 * values.get((slot, "row"), 1) + values.get((slot, "column"), 1)]
     x, y = np.mean(role.spots, axis=0)
     return x, y + ("ray" in role.attributes)  # what moves round the middle comes after what stays
-
-
-def _cell(plan: Plan, number: int) -> Image.Image:
-    image, values, size = plan.sheet.background(), plan.cells[number], plan.sheet.cell
-    rng = Random(plan.seed + number + 1)
-    for slot, element in enumerate(_elements(plan)):
-        own = {attribute: value for (each, attribute), value in values.items() if each == slot}
-        shapes = _bits(own["parts"]) if "parts" in own else [own.get("shape", 0)]
-        for x, y in _spots(rng, element, own):
-            degrees, is_mirrored = element.turns[own.get("turn", 0)]
-            if element.spins:
-                degrees = rng.randrange(0, 360, 45)
-            elif element.role.faces_outward:
-                degrees = round(math.degrees(math.atan2(x, -y)))
-            x, y = (each + 0.5 + rng.uniform(-element.shake, element.shake) for each in (x, y))
-            for shape in shapes:
-                key = shape, own.get("colour", 0), own.get("size", 0), (degrees, is_mirrored)
-                if key not in element.sprites:
-                    element.sprites[key] = _sprite(element, *key, plan.sheet)
-                sprite, left, top = element.sprites[key]
-                image.paste(sprite, (round(x * size) + left, round(y * size) + top), sprite)
-    return image
-
-
-def _bits(value: int) -> list[int]:
-    return [bit for bit in range(value.bit_length()) if value >> bit & 1]
-
-
-def _spots(rng: Random, element: _Element, own: Mapping[str, int]) -> list[Spot]:
-    role, spots = element.role, element.role.spots
-    if "position" in own:
-        return [spots[place] for place in _bits(own["position"])]
-    if "number" in role.attributes:
-        count = own.get("number", 1)
-        return list(spots[:count]) if element.rays[0] % 2 else rng.sample(spots, count)
-    if "row" in role.attributes:
-        return [spots[3 * own.get("row", 1) + own.get("column", 1)]]
-    return [spots[element.rays[own.get("ray", 0)]]]
-
-
-def _sprite(
-    element: _Element, shape: int, colour: int, size: int, turn: Turn, sheet: Sheet
-) -> tuple[Image.Image, int, int]:
-    """With the left and top of its box, from its middle."""
-    paint, width = element.paints[colour], 0 if element.body == "solid" else element.stroke
-    radius = max(2, element.radii[size] * sheet.cell - width)
-    coverage, left, top = rasterise(moved(glyphs.turned(element.glyphs[shape], turn), scale=radius))
-    inside = np.pad(coverage, width)
-    kernel = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * width + 1,) * 2)
-    whole = cv2.dilate(inside, kernel) if width else inside
-    sprite = Image.new("RGB", inside.shape[::-1], element.edge if element.body == "edged" else paint.colour)
-    if element.body == "edged":
-        sprite.paste(sheet.paper, mask=Image.fromarray(inside))
-        coloured = inside if paint.hatching == "full" else inside * paints.hatched(paint, inside.shape)
-        sprite.paste(paint.colour, mask=Image.fromarray(coloured))
-    sprite.putalpha(Image.fromarray(whole - inside if element.body == "hollow" else whole))
-    return sprite, left - width, top - width

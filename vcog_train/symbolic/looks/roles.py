@@ -21,6 +21,10 @@ class Role:
     is_covered: bool = False  # another can lie on it
     faces_outward: bool = False  # it turns with its ray
 
+    @property
+    def is_stacked(self) -> bool:
+        return self.layer > 0 or self.is_covered
+
 
 def compose(rng: Random, count: int) -> list[Role]:
     """For so many elements, from the lowest layer up."""
