@@ -5,6 +5,7 @@ import multiprocessing
 import re
 import shutil
 import signal
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -207,3 +208,21 @@ def test_every_image_has_one_grid_and_each_word_is_known(recipe, tmp_path):
         assert {image.grid for image in tokens.images} == {(2, 2)}
         assert tokens.prompt_length <= 7 * len(tokens.images) + 8
         assert len(tokens.target) < 1.2 * len(re.findall(r"[\w-]+|[;,/+)]", reply))
+
+
+@pytest.mark.parametrize(
+    ("device", "cores", "drawn", "is_quick", "expected"),
+    [
+        ("cpu", 4, 10**5, True, 0),
+        ("cpu", 8, 10**5, True, 2),
+        ("cpu", 8, 10**5, False, 0),
+        ("cuda", 8, 10**5, False, 3),
+        ("cuda", 64, 10**5, False, 4),
+        ("cuda", 64, 100, False, 0),
+    ],
+)
+def test_workers_take_only_spare_cores(device, cores, drawn, is_quick, expected, monkeypatch):
+    monkeypatch.setattr(batches, "available_cores", lambda: cores)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    ranks = SimpleNamespace(device=torch.device(device), on_this_machine=2)
+    assert batches.workers_for(drawn, is_quick, ranks) == expected

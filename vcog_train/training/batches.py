@@ -101,10 +101,12 @@ class Batches(torch.utils.data.Dataset[Batch]):
 
 
 def workers_for(drawn: int, is_quick: bool, ranks: Ranks) -> int:
-    """For a run that draws so many samples. A pretrained model on a CPU never waits for them, and wants every core."""
-    if drawn < _WORTH_WORKERS or (ranks.device.type == "cpu" and not is_quick):
+    """For a run that draws so many samples. On a CPU, only a small model ever waits for them."""
+    on_cpu = ranks.device.type == "cpu"
+    if drawn < _WORTH_WORKERS or (on_cpu and not is_quick):
         return 0
-    return max(0, min(_MOST_WORKERS, available_cores() // ranks.on_this_machine - 1))
+    taken = torch.get_num_threads() if on_cpu else 1  # a thread that shares its core holds up all the others
+    return max(0, min(_MOST_WORKERS, available_cores() // ranks.on_this_machine - taken))
 
 
 def in_updates(samples: Sequence[Sample], size: int) -> tuple[Callable[[int], Sequence[Sample]], int]:
