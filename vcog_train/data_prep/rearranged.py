@@ -10,7 +10,7 @@ from vcog_train.puzzles.grids import assemble
 from vcog_train.puzzles.puzzle import Puzzle
 from vcog_train.symbolic.arrangements import ARRANGEMENTS, Arrangement, cycles_only, rearranged_rules
 from vcog_train.symbolic.explain import explain
-from vcog_train.symbolic.scenes import Cell, Symbols
+from vcog_train.symbolic.scenes import Cell, Symbols, table_of
 from vcog_train.symbolic.templates import slot_orders, template_name
 
 
@@ -97,10 +97,7 @@ def _allowed(puzzle: Puzzle, matrices: set[str], avoided: frozenset[str]) -> lis
 
 def _matrix(symbols: Symbols, order: Sequence[int]) -> str:
     """Names what the cells show, with the slots in this order."""
-    tables = [
-        (order.index(rule.slot), rule.attribute, [rule.value(*divmod(cell, 3)) for cell in range(8)])
-        for rule in symbols.rules
-    ]
+    tables = [(order.index(rule.slot), rule.attribute, table_of(rule)[:-1]) for rule in symbols.rules]
     return repr((symbols.layout, sorted(tables)))
 
 

@@ -65,12 +65,12 @@ class _Statement:
 def check(think: str, symbols: Symbols, order: Sequence[int]) -> Check:
     """`order[i]` is the index of the option shown at letter i. Any text is accepted."""
     statements, unread = _read(think)
+    opening = ("first cell",) if any(each.topic == "first cell" for each in statements) else ()
     checks = []
     for named in _namings(symbols, statements):
         for slots in slot_orders(named.layout):  # the reply may number the elements in any way, but in only one
             truths, expected = _truths(named, order, slots)
             claims = (Claim(each.kind, each.topic, each.text, _holds(each, truths)) for each in statements)
-            opening = ("first cell",) if any(each.topic == "first cell" for each in statements) else ()
             checks.append(Check(tuple(claims), (*opening, *expected), unread))
     return max(checks, key=lambda result: sum(claim.holds for claim in result.claims))
 
@@ -145,9 +145,8 @@ def _truths(
     """What may be said on each topic if the elements are listed in this order, and the topics that are expected."""
     layout, missing = symbols.layout, symbols.missing
     silent, idle, noise = explain.unmentioned(symbols), explain.idle(symbols), explain.noise(symbols)
-    orders = (
-        (slots,) if layout in LABELLED_LAYOUTS else slot_orders(layout)
-    )  # a label means something only in its place
+    # A label means something only in its place.
+    orders = (slots,) if layout in LABELLED_LAYOUTS else slot_orders(layout)
     # A description may leave out a size or a place that never changes, as a model that never saw one change does.
     omissions = (frozenset[Feature](), silent, {each for each in idle if each[1] not in ("colour", "shade", "shape")})
 

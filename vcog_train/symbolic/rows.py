@@ -45,6 +45,12 @@ def reaches(scale: Scale, pattern: str, end: int) -> bool:
     return any(_attempt(rng, scale, pattern, end) for _ in range(_TRIALS))
 
 
+def shuffled(rng: Random, scale: Scale) -> list[int]:
+    """Its values. Sets of places follow the first by their likeness to it: near misses, which a glance confuses."""
+    values = rng.sample(scale.values, len(scale.values))
+    return sorted(values, key=lambda value: (value ^ values[0]).bit_count()) if scale.places else values
+
+
 def scattered(rng: Random, places: int, number: int) -> int:
     return sum(1 << place for place in rng.sample(range(places), number))
 

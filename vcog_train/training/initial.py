@@ -16,7 +16,7 @@ from vcog_train.training.nano import save_nano
 
 # Names for `model=` that stand for random weights, each with what saves them into a folder.
 _RANDOM: dict[str, Callable[[Recipe, Path], Path]] = {
-    NANO: lambda recipe, folder: save_nano(recipe, folder),
+    NANO: save_nano,
 }
 
 

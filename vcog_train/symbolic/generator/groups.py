@@ -168,11 +168,7 @@ def _choices(rng: Random, space: Space, template: Template) -> Choices[int]:
     choices = {}
     for feature, pattern in _ruled(space, template).items():
         scale = space.scales[feature]
-        values = rng.sample(scale.values, len(scale.values))
-        if scale.places:  # near misses, which a glance does not tell apart
-            distances = {value: (value ^ values[0]).bit_count() for value in values}
-            values.sort(key=distances.__getitem__)
-        reached = (value for value in values if rows.reaches(scale, pattern, value))
+        reached = (value for value in rows.shuffled(rng, scale) if rows.reaches(scale, pattern, value))
         choices[feature] = list(islice(reached, _MOST if feature in space.free else 1))
     return choices
 

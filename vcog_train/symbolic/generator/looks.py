@@ -172,10 +172,7 @@ def _choices(
     """Only values that the feature's rule can end on, so that any option could be the key."""
     choices = {}
     for feature, scale in scales.items():
-        pattern, values = template.get(feature, "constant"), rng.sample(scale.values, len(scale.values))
-        if scale.places:  # near misses, which a glance does not tell apart
-            distances = {value: (value ^ values[0]).bit_count() for value in values}
-            values.sort(key=distances.__getitem__)
+        pattern, values = template.get(feature, "constant"), rows.shuffled(rng, scale)
         reached = (value for value in values if side == 2 or _reaches(scale, pattern, value))
         # A glyph that no cell shows has no upright, so an option with it could not be told how it is turned.
         is_open = feature in free and not (
