@@ -9,6 +9,7 @@ import yaml
 from vcog_train.config import Grpo
 from vcog_train.publishing.card_example import Example
 from vcog_train.puzzles.images import LARGE_PIXELS, REDUCED_PIXELS
+from vcog_train.puzzles.words import listed
 from vcog_train.runs.export_record import CardScore, ExportDetails, ExportRecord
 from vcog_train.suites import CUSTOM, MARS, RAVEN_SPLIT, Benchmark, benchmark_named
 from vcog_train.suites.exposure import exposure_notes
@@ -98,8 +99,7 @@ def _is_test(score: CardScore, record: ExportRecord) -> bool:
 
 
 def _rewards(grpo: Grpo) -> str:
-    *others, last = (f"{weight} for {_REWARDS.get(name, name)}" for name, weight in grpo.weights.items())
-    return f"{', '.join(others)} and {last}" if others else last
+    return listed([f"{weight} for {_REWARDS.get(name, name)}" for name, weight in grpo.weights.items()])
 
 
 def _benchmarks(record: ExportRecord) -> list[Benchmark]:

@@ -1,6 +1,7 @@
 """What a model is told about a puzzle of each kind."""
 
 import re
+from collections.abc import Sequence
 
 from vcog_train.puzzles.puzzle import Puzzle
 
@@ -53,3 +54,7 @@ def why_fixed(puzzle: Puzzle) -> str:
     if puzzle.is_composite:
         return "it is a composite, with its options in the picture"
     return "its reasoning names options by their letters" if puzzle.has_option_images else "it has text options"
+
+
+def listed(parts: Sequence[str]) -> str:
+    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else parts[0]

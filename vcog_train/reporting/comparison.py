@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from vcog_train.puzzles.words import listed
 from vcog_train.reporting.entries import Entry, Gathered
-from vcog_train.reporting.findings import Question, listed, questions
+from vcog_train.reporting.findings import Question, questions
 from vcog_train.reporting.headlines import Headline, headline
 from vcog_train.reporting.panels import panels
 from vcog_train.reporting.responders import descriptions

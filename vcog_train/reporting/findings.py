@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from vcog_train.evaluation.paired import Difference
+from vcog_train.puzzles.words import listed
 from vcog_train.reporting.baselines import CHANCE, CONTROL
 from vcog_train.reporting.headlines import Headline
 from vcog_train.studies.lmms_table import TaskRow
@@ -128,10 +129,6 @@ def _beside_baseline(headline: Headline) -> Finding | None:
         *(f"{_quoted(row.series.label)}: {row.score.seen_note}." for row in headline.rows if row.score.seen),
     ]
     return Finding(f"On {headline.panel.title}, {'; '.join(clauses)}.", " ".join(filter(None, evidence)))
-
-
-def listed(names: Sequence[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
 
 
 def _quoted(label: str) -> str:

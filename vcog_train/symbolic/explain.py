@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from vcog_train.puzzles.puzzle import Reasoning
+from vcog_train.puzzles.words import listed
 from vcog_train.symbolic.labels import labelled
 from vcog_train.symbolic.rows import DIRECTIONS
 from vcog_train.symbolic.scenes import (
@@ -119,7 +120,7 @@ def describe(layout: str, scene: Scene) -> str:
         else:
             place = "in the centre" if slot.name.endswith("centre") else _SLOT_PLACES.get(slot.name, "")
         parts.append(" ".join([*_looks(element), place]).strip())
-    text = _listed(parts)
+    text = listed(parts)
     return f"{text[0].upper()}{text[1:]}."
 
 
@@ -129,12 +130,8 @@ def _group(slot: Slot, element: Element) -> str:
     looks = " ".join(_looks(element))
     if len(places) > 1:
         looks += "s"
-    words = (_NUMBERS[len(places) - 1], looks, _SLOT_PLACES.get(slot.name), "at the", _listed(places))
+    words = (_NUMBERS[len(places) - 1], looks, _SLOT_PLACES.get(slot.name), "at the", listed(places))
     return " ".join(filter(None, words))
-
-
-def _listed(parts: Sequence[str]) -> str:
-    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else parts[0]
 
 
 def reading_order(symbols: Symbols) -> tuple[int, ...]:
